@@ -1,0 +1,1 @@
+//! Actions, records and settings, each declared once.

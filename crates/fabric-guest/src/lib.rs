@@ -1,0 +1,1 @@
+//! Checks, strips and runs a program in a confined process.

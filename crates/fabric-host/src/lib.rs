@@ -1,0 +1,1 @@
+//! Dispatch, and everything that an action does.

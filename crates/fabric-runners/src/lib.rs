@@ -1,0 +1,1 @@
+//! Pi, Claude Code and Veda behind one conversation interface.

@@ -1,0 +1,1 @@
+//! The durable state that a project's hosts share.

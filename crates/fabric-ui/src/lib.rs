@@ -1,0 +1,1 @@
+//! Progress, widget and dashboard as functions of a snapshot.
