@@ -1,1 +1,5 @@
 //! Pi, Claude Code and Veda behind one conversation interface.
+
+mod conversation;
+
+pub use conversation::*;

@@ -1,0 +1,87 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+use crate::actions::workflow::Configure;
+
+/// The parameters of `fabric_exec`, and what `fabric run` makes of its flags.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[serde(deny_unknown_fields)]
+pub struct ExecRequest {
+    /// TypeScript: the body of an async function.
+    pub code: Option<Code>,
+    /// Text that the program reads as `π.name`, so that it needs no escaping.
+    pub strings: Option<BTreeMap<String, String>>,
+    pub result_format: Option<ResultFormat>,
+    /// No agent starts once the program's agents have used this many tokens.
+    pub token_budget: Option<u64>,
+    /// The most agents that the program may start.
+    pub agent_budget: Option<u64>,
+    /// A name for progress displays.
+    pub display: Option<Display>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(untagged, expecting = "a string, or an array of lines")]
+pub enum Code {
+    Text(String),
+    Lines(Vec<String>),
+}
+
+impl Code {
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Lines(lines) => lines.join("\n"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(untagged, expecting = "a name, or { name, description }")]
+pub enum Display {
+    Name(String),
+    Full(Configure),
+}
+
+/// How a returned value that is not a string is written. `auto` is YAML; `text` takes its `text` field.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ResultFormat {
+    #[default]
+    Auto,
+    Yaml,
+    Json,
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProgramStatus {
+    Running,
+    Completed,
+    Failed,
+    Stopped,
+}
+
+/// How a program went: what `fabric run --json` prints.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Report {
+    pub id: String,
+    pub status: ProgramStatus,
+    #[serde(default, deserialize_with = "present")]
+    pub value: Option<Value>,
+    pub error: Option<String>,
+    pub agents: AgentCounts,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct AgentCounts {
+    pub total: u32,
+    pub completed: u32,
+    pub failed: u32,
+    pub reused: u32,
+}

@@ -1,0 +1,58 @@
+use super::prelude::*;
+
+/// A line of a run's log, the same for every runner.
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct LogEntry {
+    pub at: Millis,
+    #[serde(flatten)]
+    pub event: LogEvent,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum LogEvent {
+    User { text: String },
+    Assistant { text: String, thinking: Option<String>, usage: Usage },
+    ToolCall { id: String, name: String, args: Value },
+    ToolResult { id: String, output: String, is_error: bool },
+    Notice { text: String },
+    End { status: RunStatus, error: Option<String> },
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct LogLine {
+    /// Where the line starts in the file, in bytes.
+    pub offset: u64,
+    pub raw: String,
+    pub parsed: Option<Value>,
+}
+
+/// Lines of a log, oldest first.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LogPage {
+    pub events: Vec<LogLine>,
+    pub has_more: bool,
+    /// The cursor of the next older page.
+    pub before: Option<u64>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunLog {
+    pub id: String,
+    pub run_directory: String,
+    pub log_file: String,
+    pub status: RunRecord,
+    #[serde(flatten)]
+    pub page: LogPage,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum LogView {
+    Run(Box<RunLog>),
+}

@@ -1,0 +1,24 @@
+//! What actions give back, and what hosts store and show.
+
+mod exec;
+mod log;
+mod mesh;
+mod participant;
+mod run;
+
+pub use exec::*;
+pub use log::*;
+pub use mesh::*;
+pub use participant::*;
+pub use run::*;
+
+/// What every module of records needs.
+mod prelude {
+    pub use schemars::JsonSchema;
+    pub use serde::{Deserialize, Serialize};
+    pub use serde_json::Value;
+    pub use serde_with::skip_serializing_none;
+
+    pub use super::*;
+    pub use crate::Millis;
+}

@@ -1,0 +1,135 @@
+use super::prelude::*;
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ParticipantKind {
+    Root,
+    Agent,
+    Actor,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Capability {
+    Steer,
+    FollowUp,
+    Stop,
+    Ask,
+    #[serde(rename = "actor-bindings")]
+    ActorBindings,
+    Attach,
+    Fabric,
+}
+
+/// An entry in the project's directory. It never holds a prompt, a result or an error.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Participant {
+    pub id: String,
+    pub kind: ParticipantKind,
+    pub name: String,
+    /// A run's or an actor's status; `idle` or `running` for a root.
+    pub status: String,
+    pub root_id: String,
+    pub parent_id: Option<String>,
+    pub owner_host_id: String,
+    /// The participant whose host owns it.
+    pub owner_identity_id: String,
+    pub residency: Option<Residency>,
+    /// An agent's runner, or the program that a root is a session of.
+    pub runner: String,
+    /// An agent's transport; `host` for a root.
+    pub transport: String,
+    pub capabilities: Vec<Capability>,
+    pub cwd: Option<String>,
+    pub session_id: Option<String>,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub started_at: Millis,
+    pub updated_at: Millis,
+    pub finished_at: Option<Millis>,
+    pub pending_messages: Option<bool>,
+    pub current_tool: Option<String>,
+    pub waiting: Option<Waiting>,
+    pub turns: Option<u32>,
+    pub tool_calls: Option<u32>,
+    pub usage: Option<Usage>,
+    pub actor_queued: Option<u32>,
+    pub actor_messages: Option<u32>,
+    /// Whether the caller's session owns it.
+    pub local: bool,
+    /// Whether its host has died.
+    pub stale: bool,
+}
+
+/// A root, seen as Main or as a peer.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RootView {
+    pub id: String,
+    pub name: String,
+    /// `main` or `peer`.
+    pub kind: String,
+    /// `idle` or `running`; `remote` for Main seen from a child.
+    pub status: String,
+    pub runner: String,
+    pub transport: String,
+    pub cwd: Option<String>,
+    pub session_id: Option<String>,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub started_at: Option<Millis>,
+    pub updated_at: Millis,
+    pub pending_messages: bool,
+    pub local: bool,
+}
+
+/// Who signed an event, a write or a message.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub id: String,
+    pub name: String,
+    pub kind: IdentityKind,
+    pub session_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IdentityKind {
+    Main,
+    Agent,
+    Actor,
+}
+
+/// Proof that a message or command was taken.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Receipt {
+    pub queued: bool,
+    pub message_id: String,
+    pub routed: Route,
+    /// Set once another process has confirmed it.
+    pub acknowledged: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Route {
+    Main,
+    Local,
+    Mesh,
+}
+
+/// When a message reaches a model: before its next call, after its answer, or with a person's next prompt.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DeliverAs {
+    Steer,
+    FollowUp,
+    NextTurn,
+}
