@@ -1,1 +1,3 @@
 //! Dispatch, and everything that an action does.
+
+pub mod worktrees;
