@@ -2,6 +2,7 @@
 
 mod conversation;
 mod supervisor;
+pub mod transport;
 
 pub use conversation::*;
 pub use supervisor::{CHILD_VARIABLE, Marker, REAPER_SUBCOMMAND, Supervisor, reap, unmark};
