@@ -1,0 +1,61 @@
+//! The guest's end of the socket. Without its host a guest has nothing to do, so a broken link ends the process.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{BufReader, Read, Write};
+use std::os::fd::FromRawFd;
+use std::time::Instant;
+
+use fabric_api::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde_json::value::RawValue;
+
+use super::platform::exit;
+use crate::wire::{self, FromGuest, HEADER_BYTES, ToGuest};
+
+pub type Json = Box<RawValue>;
+
+#[derive(Clone)]
+pub struct Link(std::rc::Rc<RefCell<BufReader<File>>>);
+
+impl Link {
+    pub fn open() -> Self {
+        // SAFETY: the host passes the socket as standard output, which nothing else in this process uses.
+        let socket = unsafe { File::from_raw_fd(libc::STDOUT_FILENO) };
+        Self(RefCell::new(BufReader::new(socket)).into())
+    }
+
+    pub fn send(&self, message: &FromGuest<Json>) {
+        let mut frame = Vec::with_capacity(256);
+        wire::push_frame(&mut frame, message);
+        self.0.borrow_mut().get_mut().write_all(&frame).unwrap_or_else(|_| exit(0));
+    }
+
+    pub fn finish(&self, outcome: Result<Option<Json>>) {
+        self.send(&match outcome {
+            Ok(Some(value)) => FromGuest::Returned(value),
+            Ok(None) => FromGuest::ReturnedNothing,
+            Err(error) => FromGuest::Failed(error),
+        });
+    }
+
+    pub fn receive(&self) -> ToGuest {
+        let read = |bytes: &mut [u8]| self.0.borrow_mut().read_exact(bytes).unwrap_or_else(|_| exit(0));
+        let mut header = [0; HEADER_BYTES];
+        read(&mut header);
+        let mut body = vec![0; wire::body_length(header)];
+        read(&mut body);
+        serde_json::from_slice(&body).expect("the host is the same version of Fabric")
+    }
+
+    pub fn receive_until(&self, deadline: Instant) -> Option<ToGuest> {
+        self.is_readable_by(deadline).then(|| self.receive())
+    }
+
+    fn is_readable_by(&self, deadline: Instant) -> bool {
+        let socket = self.0.borrow();
+        let timeout = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
+        !socket.buffer().is_empty()
+            || poll(&mut [PollFd::new(socket.get_ref(), PollFlags::IN)], timeout.as_ref()) == Ok(1)
+    }
+}

@@ -1,0 +1,106 @@
+// The namespaces, and what a call goes through before it leaves the guest.
+
+const ENVELOPED = ["pi.bash", "pi.write", "pi.edit"];
+const WORKFLOW_HELPERS = ["workflow.agent", "workflow.parallel", "workflow.pipeline", "council.run", "rlm.query"];
+
+/** @param {string} message */
+const invalid = (message) => Object.assign(new TypeError(message), { code: "invalid" });
+
+/**
+ * Answers for the keys that `target` lacks, except those that `await` and `JSON.stringify` probe.
+ * @param {object} target
+ * @param {(key: string) => unknown} missing
+ */
+const open = (target, missing) =>
+  new Proxy(target, {
+    get: (_, key) =>
+      typeof key === "symbol" || key in target || key === "then" || key === "toJSON" ? target[key] : missing(key),
+  });
+
+/** The prototype of an envelope, which catches its use as a string. @param {string} ref */
+const envelopeGuard = (ref) =>
+  new Proxy({}, {
+    get(target, key) {
+      if (key === Symbol.toPrimitive || (key !== "constructor" && Object.hasOwn(String.prototype, key))) {
+        throw invalid(`${ref} gives { ok, output, details }, not a string; use its .output`);
+      }
+      return target[key];
+    },
+  });
+
+/** @param {import("./core.js").Core} core */
+export function create(core) {
+  const namespaces = new Map();
+
+  /** @param {string} ref @param {any[]} args @returns {Promise<unknown>} */
+  async function invoke(ref, args) {
+    if (ref === "tools.call") return await callByRef(args[0]);
+    if (WORKFLOW_HELPERS.includes(ref)) return await callHelper(ref, args);
+    const result = await core.send(ref, ref.startsWith("agents.") ? args.map((arg) => settleFunctions(ref, arg)) : args);
+    return ENVELOPED.includes(ref) && result ? Object.setPrototypeOf(result, envelopeGuard(ref)) : result;
+  }
+
+  /** @param {{ ref?: unknown, args?: unknown }} request */
+  function callByRef(request) {
+    const { ref, args, ...others } = Object(request);
+    if (typeof ref !== "string") throw invalid('tools.call takes { ref: "provider.action", args? }');
+    if (!/^[^.]+\../.test(ref)) {
+      throw invalid(`tools.call: \`${ref}\` is not a ref; write provider.action, or find one with tools.search`);
+    }
+    const [stranger] = Object.keys(others);
+    if (stranger) throw invalid(`tools.call: unknown option \`${stranger}\`; put the action's arguments in \`args\``);
+    return invoke(ref, args === undefined ? [] : [args]);
+  }
+
+  /** @param {string} ref @param {unknown[]} args */
+  async function callHelper(ref, args) {
+    const site = new Error();
+    try {
+      return await core.use("workflow")[ref](...args);
+    } catch (error) {
+      // An error made after an `await` has no line of the program on its stack.
+      if (error instanceof Error && !error.stack) Reflect.set(error, "stack", site.stack);
+      throw error;
+    }
+  }
+
+  /** Functions cannot leave the guest: `validWhile` goes as source, and `when` is decided here. @param {string} ref @param {any} options */
+  function settleFunctions(ref, options) {
+    if (typeof options?.validWhile === "function") {
+      options = { ...options, validWhile: { version: 1, source: String(options.validWhile) } };
+    }
+    if (ref !== "agents.handoff" || options?.when === undefined) return options;
+    const { when, ...request } = options;
+    if (when !== null) core.use("predicate").requireWhen(when, core.succeeded);
+    return request;
+  }
+
+  /** @param {string} ref @returns {(...args: unknown[]) => Promise<unknown>} */
+  const action = (ref) => (...args) => invoke(ref, args);
+
+  /** @param {string} name */
+  function build(name) {
+    const members = {};
+    for (const member of core.native.members(name)) members[member] = action(`${name}.${member}`);
+    if (name === "extensions") return open(members, (tool) => action(`extensions.${tool}`));
+    if (name === "mcp") return open(members, (server) => open({}, (tool) => action(`mcp.${server}.${tool}`)));
+    if (name === "workflow") {
+      members.log = (/** @type {unknown[]} */ ...values) => core.use("inspect").print(...values);
+      members.budget = core.use("workflow").budget;
+    }
+    return members;
+  }
+
+  return {
+    invalid,
+    /** @param {string} name */
+    namespace(name) {
+      if (!namespaces.has(name)) namespaces.set(name, build(name));
+      return namespaces.get(name);
+    },
+    π: open(Object.freeze(core.strings), (key) => {
+      const given = Object.keys(core.strings).join(", ") || "none";
+      throw invalid(`π.${key} was not given (given: ${given}); pass it in \`strings\`, or with -s ${key}=VALUE`);
+    }),
+  };
+}

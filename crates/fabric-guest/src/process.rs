@@ -1,0 +1,122 @@
+//! The host's end of one guest process. Dropping it kills the process.
+
+use std::io::{self, ErrorKind::WouldBlock};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::Stdio;
+
+use bytes::{Buf, BytesMut};
+use fabric_api::{Error, Result, error, text};
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+
+use crate::limits::{MIB, SOURCE_DEPTH, VALUE_BYTES};
+use crate::wire::{self, FromGuest, HEADER_BYTES, ToGuest};
+
+const READ_BYTES: usize = 16 << 10;
+/// Escaping can make printed text six times as long.
+const FRAME_BYTES: usize = 2 * VALUE_BYTES + MIB;
+
+pub struct Process {
+    child: Child,
+    socket: UnixStream,
+    incoming: BytesMut,
+    outgoing: Vec<u8>,
+    written: usize,
+    last_words: Vec<u8>,
+}
+
+impl Process {
+    /// Standard input is a lifeline that carries nothing: it closes when the host dies, however that happens.
+    /// Standard output is the socket.
+    pub fn spawn(executable: &Path) -> io::Result<Self> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let child = Command::new(executable)
+            .arg(crate::SUBCOMMAND)
+            .env_clear()
+            .envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)))
+            .stdin(Stdio::piped())
+            .stdout(OwnedFd::from(theirs))
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()?;
+        let socket = UnixStream::from_std(ours)?;
+        Ok(Self { child, socket, incoming: BytesMut::new(), outgoing: Vec::new(), written: 0, last_words: Vec::new() })
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Writes what the socket takes now. [`Self::receive`] writes the rest.
+    pub fn send(&mut self, message: &ToGuest) {
+        wire::push_frame(&mut self.outgoing, message);
+        let outcome = self.socket.try_write(&self.outgoing[self.written..]);
+        self.wrote(outcome);
+    }
+
+    fn wrote(&mut self, outcome: io::Result<usize>) {
+        match outcome {
+            Ok(bytes) => self.written += bytes,
+            Err(error) if error.kind() == WouldBlock => {}
+            // The guest is gone, and reading will say why.
+            Err(_) => self.written = self.outgoing.len(),
+        }
+        if self.written == self.outgoing.len() {
+            self.written = 0;
+            self.outgoing.clear();
+            self.outgoing.shrink_to(READ_BYTES);
+        }
+    }
+
+    /// Cancel-safe. After an error the process is of no more use.
+    pub async fn receive(&mut self) -> Result<FromGuest<Value>> {
+        loop {
+            if let Some(message) = self.take_frame()? {
+                return Ok(message);
+            }
+            self.incoming.reserve(READ_BYTES / 2);
+            let (mut reader, mut writer) = self.socket.split();
+            let unsent = &self.outgoing[self.written..];
+            tokio::select! {
+                outcome = writer.write(unsent), if !unsent.is_empty() => self.wrote(outcome),
+                outcome = reader.read_buf(&mut self.incoming) => if !matches!(outcome, Ok(1..)) {
+                    return Err(self.cause_of_death().await);
+                }
+            }
+        }
+    }
+
+    fn take_frame(&mut self) -> Result<Option<FromGuest<Value>>> {
+        let Some(length) = self.incoming.first_chunk().copied().map(wire::body_length) else { return Ok(None) };
+        if length > FRAME_BYTES {
+            return Err(error!(Failed, "the sandbox sent a message of {length} bytes, which is too large"));
+        }
+        let Some(body) = self.incoming.get(HEADER_BYTES..HEADER_BYTES + length) else { return Ok(None) };
+        let message = serde_json::from_slice(body)
+            .map_err(|fault| error!(Failed, "the sandbox sent a message that cannot be read: {fault}"))?;
+        self.incoming.advance(HEADER_BYTES + length);
+        if length > MIB {
+            self.incoming = BytesMut::from(&self.incoming[..]);
+        }
+        Ok(Some(message))
+    }
+
+    async fn cause_of_death(&mut self) -> Error {
+        if let Some(stderr) = &mut self.child.stderr {
+            _ = stderr.take(READ_BYTES as u64).read_to_end(&mut self.last_words).await;
+        }
+        let status = self.child.wait().await.map_or_else(|fault| fault.to_string(), |status| status.to_string());
+        let last_words = String::from_utf8_lossy(&self.last_words);
+        // The parser has no depth limit of its own. QuickJS has, so it does not end this way.
+        if last_words.contains("overflowed its stack") {
+            return error!(Invalid, "the program is nested more than {SOURCE_DEPTH} levels deep; flatten it");
+        }
+        let message = format!("the sandbox process died ({status})\n{}", text::tail(&last_words, 1000));
+        error!(Failed, "{}", message.trim_end())
+    }
+}
