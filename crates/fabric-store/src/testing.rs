@@ -33,10 +33,14 @@ pub async fn on_each_backend(test: impl AsyncFn(&Place)) {
     let directory = tempfile::tempdir().unwrap();
     eprintln!("on SQLite");
     soon(test(&Place(Location::Sqlite(directory.path().join("store"))))).await;
-    if let Ok(url) = std::env::var("FABRIC_TEST_POSTGRES_URL") {
+    if let Some(url) = postgres_url() {
         eprintln!("on PostgreSQL");
         soon(test(&Place(Location::Postgres { url, namespace: new_id() }))).await;
     }
+}
+
+pub fn postgres_url() -> Option<String> {
+    std::env::var("FABRIC_TEST_POSTGRES_URL").ok()
 }
 
 /// Turns a hang into a failure.

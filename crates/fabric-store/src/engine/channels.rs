@@ -22,6 +22,10 @@ impl Channels {
         }
     }
 
+    pub fn watched(&self) -> Vec<Key> {
+        self.watched.lock().keys().copied().collect()
+    }
+
     /// For when rings may have been missed.
     pub fn wake_all(&self) {
         self.watched.lock().values().for_each(|watchers| watchers.send_replace(()));

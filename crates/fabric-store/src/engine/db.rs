@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fabric_api::{Millis, Result};
 
 use super::value::{Answer, Param};
-use super::{Backend, Key, Row, Store, ToParam, params, sqlite};
+use super::{Backend, Key, Row, Store, ToParam, params, postgres, sqlite};
 
 /// Runs statements: inside a [`Tx`], or else each on the latest committed state.
 pub struct Db(Connection);
@@ -14,6 +14,8 @@ pub struct Db(Connection);
 enum Connection {
     SqliteReader(Arc<sqlite::Sqlite>),
     SqliteWriter(sqlite::Transaction),
+    PostgresReader(Arc<postgres::Postgres>),
+    PostgresWriter(postgres::Transaction),
 }
 
 impl Db {
@@ -35,6 +37,9 @@ impl Db {
         match &self.0 {
             Connection::SqliteReader(sqlite) => sqlite.read(sql, params).await,
             Connection::SqliteWriter(tx) => tx.run(sql, params),
+            // Boxed, so that the many futures that hold this one stay small.
+            Connection::PostgresReader(postgres) => Box::pin(postgres.read(sql, params)).await,
+            Connection::PostgresWriter(tx) => Box::pin(tx.run(sql, params)).await,
         }
     }
 }
@@ -92,7 +97,8 @@ impl Tx {
         self.rings.dedup();
         match self.db.0 {
             Connection::SqliteWriter(tx) => tx.commit(&self.rings, synced).await,
-            Connection::SqliteReader(_) => unreachable!("`begin` gives a writer"),
+            Connection::PostgresWriter(tx) => Box::pin(tx.commit(&self.rings)).await,
+            Connection::SqliteReader(_) | Connection::PostgresReader(_) => unreachable!("`begin` gives a writer"),
         }
     }
 }
@@ -101,6 +107,9 @@ impl Store {
     pub(crate) async fn begin(&self) -> Result<Tx> {
         let (connection, now) = match &self.0.backend {
             Backend::Sqlite(sqlite) => (Connection::SqliteWriter(sqlite.begin().await?), fabric_api::now()),
+            Backend::Postgres(postgres) => {
+                (Connection::PostgresWriter(postgres::Transaction::begin(postgres).await?), postgres.now())
+            }
         };
         Ok(Tx { db: Db(connection), now, rings: Vec::new() })
     }
@@ -109,6 +118,7 @@ impl Store {
     pub(crate) async fn read(&self) -> Result<Db> {
         Ok(Db(match &self.0.backend {
             Backend::Sqlite(sqlite) => Connection::SqliteReader(sqlite.clone()),
+            Backend::Postgres(postgres) => Connection::PostgresReader(postgres.clone()),
         }))
     }
 }

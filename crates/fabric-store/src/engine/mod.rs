@@ -1,7 +1,9 @@
 //! Transactions, wake-ups and liveness over SQLite or PostgreSQL.
 
 mod channels;
+mod copy;
 mod db;
+mod postgres;
 mod sqlite;
 #[cfg(test)]
 mod tests;
@@ -11,12 +13,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use fabric_api::{Result, bail};
+use fabric_api::Result;
 use sha2::{Digest, Sha256};
 
 use channels::Channels;
 pub use channels::Watch;
 pub use db::{Db, Tx};
+use postgres::Postgres;
 use sqlite::Sqlite;
 pub(crate) use value::params;
 pub use value::{Json, Row, ToParam};
@@ -44,6 +47,7 @@ struct Shared {
 
 enum Backend {
     Sqlite(Arc<Sqlite>),
+    Postgres(Arc<Postgres>),
 }
 
 impl Store {
@@ -56,7 +60,9 @@ impl Store {
                 let doing = format!("opening the store in {}", directory.display());
                 Backend::Sqlite(opened.map_err(|error| error.context(doing))?)
             }
-            Location::Postgres { .. } => bail!(Refused, "this build has no PostgreSQL back end"),
+            Location::Postgres { url, namespace } => {
+                Backend::Postgres(Box::pin(Postgres::open(&url, namespace, host_id, channels.clone())).await?)
+            }
         };
         Ok(Self(Arc::new(Shared { host_id: host_id.to_owned(), backend, channels })))
     }
@@ -69,13 +75,16 @@ impl Store {
     pub async fn close(&self) {
         match &self.0.backend {
             Backend::Sqlite(sqlite) => sqlite.close().await,
+            Backend::Postgres(postgres) => postgres.close().await,
         }
     }
 
     /// Whether that host can still write. A suspended host is alive, and an unknown one is not.
+    /// On PostgreSQL this waits out the few seconds in which a host that has lost its connection may return.
     pub async fn is_alive(&self, host_id: &str) -> Result<bool> {
         match &self.0.backend {
             Backend::Sqlite(sqlite) => Ok(sqlite.hosts.is_alive(Key::of(host_id))?),
+            Backend::Postgres(postgres) => postgres.is_alive(host_id).await,
         }
     }
 
@@ -83,6 +92,7 @@ impl Store {
     pub async fn died(&self, host_id: &str) {
         match &self.0.backend {
             Backend::Sqlite(sqlite) => sqlite.hosts.died(Key::of(host_id)).await,
+            Backend::Postgres(postgres) => postgres.died(host_id, self.watch(postgres::DEPARTURES).await.ok()).await,
         }
     }
 }
@@ -91,12 +101,14 @@ impl Backend {
     async fn listen(&self, channel: Key) -> Result<()> {
         match self {
             Self::Sqlite(sqlite) => sqlite.listen(channel).await,
+            Self::Postgres(postgres) => postgres.listen(channel).await,
         }
     }
 
     async fn unlisten(&self, channel: Key) -> Result<()> {
         match self {
             Self::Sqlite(sqlite) => sqlite.unlisten(channel).await,
+            Self::Postgres(postgres) => postgres.unlisten(channel).await,
         }
     }
 }

@@ -19,6 +19,16 @@ pub async fn count(store: &Store) -> i64 {
     next
 }
 
+/// Compiles only while these futures are `Send`.
+fn _spawn(store: Store, location: super::Location) {
+    tokio::spawn(async move {
+        let other = Store::open(location, "a").await?;
+        store.watch("a").await?.changed().await;
+        tokio::join!(store.died("a"), store.close());
+        store.copy_into(&other).await
+    });
+}
+
 #[tokio::test]
 async fn values_come_back_as_they_went_in() {
     on_each_backend(async |place| {

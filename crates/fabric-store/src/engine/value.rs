@@ -116,7 +116,7 @@ impl Row {
 }
 
 /// What a statement gave.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Answer {
     pub rows: Vec<Row>,
     pub changed: u64,
