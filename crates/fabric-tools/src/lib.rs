@@ -1,1 +1,20 @@
 //! The file and shell tools, and the MCP client.
+//!
+//! - A tool's text has the shape of Pi's own, so a program cannot tell which of the two served it.
+//! - Dropping a call's future cancels the call.
+
+mod bash;
+mod edit;
+mod http;
+mod listing;
+mod process;
+mod read;
+mod search;
+#[cfg(test)]
+mod testing;
+mod toolbox;
+
+pub use edit::replace_all_as_edits;
+pub use http::http_client;
+pub use read::FileContent;
+pub use toolbox::Toolbox;

@@ -1,0 +1,39 @@
+//! `write` and `edit`.
+
+mod diff;
+mod expand;
+mod file;
+mod splice;
+#[cfg(test)]
+mod tests;
+
+use fabric_api::Result;
+use fabric_api::actions::pi::{self, Envelope};
+
+pub use self::expand::replace_all_as_edits;
+use self::splice::Document;
+use crate::Toolbox;
+use crate::toolbox::blocking;
+
+impl Toolbox {
+    pub async fn write(&self, args: pi::Write) -> Result<Envelope> {
+        file::write(self.resolve(&args.path), args.content).await?;
+        Ok(Envelope { ok: true, output: format!("Successfully wrote to {}", args.path), ..Envelope::default() })
+    }
+
+    pub async fn edit(&self, args: pi::Edit) -> Result<Envelope> {
+        let (replacements, name, max_chars) = (args.replacements()?, args.path.clone(), self.max_chars);
+        let (count, before, after) = file::change(self.resolve(&args.path), move |file| {
+            let before = file.read()?;
+            let document = Document::new(&before);
+            let splices = document.splices(&name, &replacements)?;
+            let after = document.apply(&splices);
+            file.replace(&after)?;
+            Ok((splices.len(), before, after))
+        })
+        .await?;
+        let output = format!("Successfully replaced {count} block(s) in {}.", args.path);
+        let details = blocking(move |_| Ok(diff::details(&args.path, &before, &after, max_chars))).await?;
+        Ok(Envelope { ok: true, output, details, ..Envelope::default() })
+    }
+}
