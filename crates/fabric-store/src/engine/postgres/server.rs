@@ -39,10 +39,10 @@ impl Server {
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
         let (tls, others): (Vec<_>, Vec<_>) =
             query.split('&').partition(|pair| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert="));
-        let option =
-            |name| url::form_urlencoded::parse(tls.join("&").as_bytes()).into_owned().find(|pair| pair.0 == name);
-        let (mode, root_file) = (option("sslmode").map(|pair| pair.1), option("sslrootcert").map(|pair| pair.1));
-        let mut tls = Tls::new(mode.as_deref(), root_file.as_deref())?;
+        // In a URL, unlike a form, a plus sign is itself.
+        let tls = tls.join("&").replace('+', "%2B");
+        let option = |name| url::form_urlencoded::parse(tls.as_bytes()).find(|pair| pair.0 == name).map(|pair| pair.1);
+        let mut tls = Tls::new(option("sslmode").as_deref(), option("sslrootcert").as_deref())?;
         let mut config: Config = format!("{address}?{}", others.join("&"))
             .parse()
             .map_err(|error| error!(Invalid, "the store's URL is wrong: {}; {FIX}", describe(&error)))?;
