@@ -1,0 +1,161 @@
+//! What a failed request means for the next one.
+
+use std::time::Duration;
+
+use fabric_api::text::clip;
+use rig_core::ProviderError;
+use serde_json::Value;
+
+/// How Anthropic, OpenAI, Gemini, OpenRouter, llama.cpp, vLLM and their like say that the input is too long.
+const OVERFLOW: &[&str] = &[
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "request_too_large",
+    "context window",
+    "context_window",
+    "context length",
+    "context_length",
+    "context size",
+    "context limit",
+    "input token count",
+    "maximum prompt length",
+    "reduce the length of the messages",
+];
+const RATE_LIMIT: &[&str] = &["rate_limit", "rate limit", "resource_exhausted"];
+const SCHEMA: &[&str] = &["response_format", "schema", "grammar", "output_config.format", "text.format", "mime type"];
+/// Errors inside a stream that another try would meet again.
+const LASTING: &[&str] = &["invalid_", "authentication_error", "permission_error", "not_found", "policy"];
+/// Reasons for ending a reply that another try may not meet.
+const PASSING_STOP: &[&str] = &["malformed", "finish_reason: error", "network_error", "overloaded", "server_error"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FaultKind {
+    Passing,
+    RateLimit,
+    Overflow,
+    /// The endpoint may have refused constrained decoding.
+    Schema,
+    Final,
+}
+
+#[derive(Debug)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: String) -> Self {
+        Self { kind, message, retry_after: None }
+    }
+
+    pub(super) fn of(error: &ProviderError, secrets: &[String]) -> Self {
+        let Some(response) = error.provider_response() else {
+            let kind = if error.is_retryable() { FaultKind::Passing } else { FaultKind::Final };
+            return Self::new(kind, scrub(&without_response(error), secrets));
+        };
+        // An error inside a stream has no status, or the stream's 200.
+        let status = response.status.filter(|status| !status.is_success()).map(|status| status.as_u16());
+        let says = |phrases| mentions(&response.body, phrases);
+        let kind = match status {
+            _ if response.refusal || says(&["insufficient_quota"]) => FaultKind::Final,
+            Some(429) => FaultKind::RateLimit,
+            None if says(RATE_LIMIT) => FaultKind::RateLimit,
+            _ if status == Some(413) || says(OVERFLOW) => FaultKind::Overflow,
+            Some(400 | 422) if says(SCHEMA) => FaultKind::Schema,
+            None if !says(LASTING) => FaultKind::Passing,
+            _ if response.is_retryable() => FaultKind::Passing,
+            _ => FaultKind::Final,
+        };
+        let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
+        let said = scrub(body["error"]["message"].as_str().unwrap_or(&response.body), secrets);
+        let message = match status {
+            Some(status @ (401 | 403)) => format!("HTTP {status}: {said}; check the provider's API key"),
+            Some(status) => format!("HTTP {status}: {said}"),
+            None => said,
+        };
+        let header = |name: &str| response.headers.as_ref()?.get(name)?.to_str().ok();
+        Self { kind, message, retry_after: retry_after(header, &body) }
+    }
+
+    pub(super) fn of_stop(reason: &str, secrets: &[String]) -> Self {
+        let kind = match () {
+            () if mentions(reason, OVERFLOW) => FaultKind::Overflow,
+            () if mentions(reason, PASSING_STOP) => FaultKind::Passing,
+            () => FaultKind::Final,
+        };
+        Self::new(kind, scrub(reason, secrets))
+    }
+}
+
+fn mentions(text: &str, phrases: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+fn without_response(error: &ProviderError) -> String {
+    let ProviderError::Http(transport) = error else { return error.to_string() };
+    let chain = std::iter::successors(Some(&**transport as &dyn std::error::Error), |error| error.source());
+    format!("the connection failed: {}", chain.last().map(ToString::to_string).unwrap_or_default())
+}
+
+fn scrub(text: &str, secrets: &[String]) -> String {
+    let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"));
+    clip(text.trim(), 1_000).into_owned()
+}
+
+/// OpenAI's milliseconds, the standard header's seconds or date, or the `RetryInfo` in Gemini's body.
+fn retry_after<'a>(header: impl Fn(&str) -> Option<&'a str>, body: &Value) -> Option<Duration> {
+    let number = |text: &str| text.trim().parse::<f64>().ok();
+    let until = |date: &str| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
+        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
+    };
+    let in_body = || {
+        let delay = body["error"]["details"].as_array()?.iter().find_map(|detail| detail["retryDelay"].as_str())?;
+        number(delay.strip_suffix('s')?)
+    };
+    let millis = header("retry-after-ms").and_then(number).map(|millis| millis / 1000.0);
+    let standard = || header("retry-after").and_then(|text| number(text).or_else(|| until(text)));
+    Duration::try_from_secs_f64(millis.or_else(standard).or_else(in_body)?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn statuses_and_bodies_are_told_apart() {
+        use FaultKind::*;
+        for (status, body, kind) in [
+            (400, "try again, the server is overloaded", Final),
+            (400, "prompt is too long: 210000 tokens > 200000 maximum", Overflow),
+            (400, "the request exceeds the available context size", Overflow),
+            (400, "This response_format type is unavailable now", Schema),
+            (429, "input token count per minute exceeded", RateLimit),
+            (429, r#"{"error":{"code":"insufficient_quota"}}"#, Final),
+            (529, "", Passing),
+            (200, r#"{"error":{"type":"overloaded_error"}}"#, Passing),
+            (200, r#"{"error":{"type":"rate_limit_error"}}"#, RateLimit),
+            (200, r#"{"error":{"type":"invalid_request_error"}}"#, Final),
+        ] {
+            let error = ProviderError::from_http_response(status.try_into().unwrap(), body);
+            assert_eq!(Fault::of(&error, &[]).kind, kind, "{status} {body}");
+        }
+    }
+
+    #[test]
+    fn every_way_of_asking_for_a_delay_is_read() {
+        let from = |key, value| retry_after(|name| (name == key).then_some(value), &Value::Null);
+        assert_eq!(from("retry-after-ms", "250"), Some(Duration::from_millis(250)));
+        assert_eq!(from("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT"), Some(Duration::ZERO));
+        assert!(from("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(3600)));
+        assert_eq!(["-1", "soon", "1e300"].map(|value| from("retry-after", value)), [None; 3]);
+        let gemini = json!({ "error": { "details": [{}, { "retryDelay": "1.5s" }] } });
+        assert_eq!(retry_after(|_| None, &gemini), Some(Duration::from_millis(1500)));
+    }
+}

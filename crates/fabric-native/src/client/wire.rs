@@ -1,0 +1,152 @@
+//! A model's definition as a rig model, on the shared HTTP client.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabric_api::{Result, error};
+use futures::StreamExt;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use rig_core::driver::{Exchange, Opening, Transport};
+use rig_core::operation::Completion;
+use rig_core::providers::anthropic::{self, AnthropicConfig, ToolInputStreaming};
+use rig_core::providers::gemini::GeminiConfig;
+use rig_core::providers::gemini::completion::GenerateContent;
+use rig_core::providers::openai::OpenAIConfig;
+use rig_core::providers::openai::responses_api::wire::Responses;
+use rig_core::providers::openai::wire as openai;
+use rig_core::wire::{Encoded, Wire, WireFrame};
+use rig_core::{DynModel, Model, ProviderError, http_client};
+use rig_reqwest::ReqwestClient;
+use tokio::time::timeout;
+
+use crate::models::{Api, Definition, secret};
+
+/// Shorter values are placeholders such as `none`, and hiding them would garble messages.
+const SHORTEST_SECRET: usize = 8;
+
+pub struct Connection {
+    pub model: DynModel<Completion>,
+    pub secrets: Vec<String>,
+}
+
+impl Connection {
+    pub async fn open(model: &Definition, silence: Duration) -> Result<Self> {
+        let key = secret::reveal(model.api_key.as_deref().unwrap_or("none")).await;
+        let key = key.map_err(|cause| cause.context("the API key"))?;
+        let mut headers = vec![];
+        if model.api == Api::Gemini {
+            headers.push(("x-goog-api-key", key.clone()));
+        }
+        if model.auth_header {
+            headers.push(("authorization", format!("Bearer {key}")));
+        }
+        for (name, written) in &model.headers {
+            let value = secret::reveal(written).await.map_err(|cause| cause.context(format_args!("header `{name}`")))?;
+            headers.push((name, value));
+        }
+        let values = headers.iter().flat_map(|(_, value)| value.rsplit(' ').next()).chain([key.as_str()]);
+        let secrets = values.filter(|value| value.len() >= SHORTEST_SECRET).map(str::to_owned).collect();
+
+        let base_url = model.base_url.trim_end_matches('/');
+        // rig would put Gemini's key in the URL, from where it reaches proxies' logs.
+        let uri = format!("{base_url}/models/{}:streamGenerateContent?alt=sse", model.id);
+        let uri = (model.api == Api::Gemini).then(|| uri.parse()).transpose();
+        let route = Route {
+            http: fabric_tools::http_client()?.into(),
+            uri: uri.map_err(|cause| error!(Invalid, "`baseUrl` and the model's id make no URL: {cause}"))?,
+            headers: Arc::new(header_map(&headers)?),
+            silence,
+        };
+        let id = model.id.as_str();
+        let model = match model.api {
+            Api::Anthropic => Model::new(messages(model, base_url, key), route).erase(),
+            Api::Completions => Model::new(openai_config(model, base_url, key).chat(id), route).erase(),
+            Api::Responses => Model::new(Responses::new(openai_config(model, base_url, key), id), route).erase(),
+            Api::Gemini => Model::new(GenerateContent::new(GeminiConfig::new(""), id), route).erase(),
+        };
+        Ok(Self { model, secrets })
+    }
+}
+
+fn header_map(headers: &[(&str, String)]) -> Result<HeaderMap> {
+    let parse = |(name, value): &(&str, String)| {
+        let parsed = HeaderName::try_from(*name).ok().zip(HeaderValue::try_from(value).ok());
+        parsed.ok_or_else(|| error!(Invalid, "header `{name}` has a character that HTTP does not allow"))
+    };
+    headers.iter().map(parse).collect()
+}
+
+fn messages(model: &Definition, base_url: &str, key: String) -> anthropic::Messages {
+    let mut dialect = anthropic::wire::ANTHROPIC;
+    dialect.quirks.unsigned_thinking = model.compat.allow_empty_signature;
+    anthropic::Messages {
+        provider: AnthropicConfig::with_key(&dialect, key).with_base_url(base_url),
+        model: model.id.clone(),
+        default_max_tokens: None,
+        // Breakpoints after the tools, the system prompt and the newest message.
+        prompt_caching: true,
+        static_prefix_cache_ttl: None,
+        strict_tools: false,
+        tool_input_streaming: match model.compat.supports_eager_tool_input_streaming {
+            Some(false) => ToolInputStreaming::BetaHeader,
+            _ => ToolInputStreaming::Eager,
+        },
+    }
+}
+
+fn openai_config(model: &Definition, base_url: &str, key: String) -> OpenAIConfig {
+    let compat = &model.compat;
+    let mut dialect = match model.provider.as_str() {
+        "openai" => openai::OPENAI,
+        "openrouter" => openai::OPENROUTER,
+        _ if base_url.starts_with(openai::OPENAI.base_url) => openai::OPENAI,
+        _ => openai::Dialect::gateway("compatible", "", ""),
+    };
+    let quirks = &mut dialect.quirks;
+    quirks.stream_include_usage = compat.supports_usage_in_streaming.unwrap_or(quirks.stream_include_usage);
+    quirks.done_without_finish_reason = compat.supports_finish_reason == Some(false);
+    if compat.max_tokens_field.is_some() {
+        quirks.output_cap = openai::OutputCap::Legacy;
+    }
+    if compat.requires_reasoning_content_on_assistant_messages {
+        quirks.reasoning_field = Some("reasoning_content");
+    }
+    OpenAIConfig::with_key(&dialect, key).with_base_url(base_url)
+}
+
+/// Adds the user's headers to rig's requests, and ends a reply that has gone silent.
+#[derive(Clone)]
+struct Route {
+    http: ReqwestClient,
+    uri: Option<Uri>,
+    headers: Arc<HeaderMap>,
+    silence: Duration,
+}
+
+impl<W: Wire<Payload = Encoded, Frame = WireFrame>> Transport<W> for Route {
+    fn send(&self, mut payload: Encoded, exchange: Exchange) -> Opening<WireFrame> {
+        for (name, value) in &*self.headers {
+            payload.request.headers_mut().insert(name, value.clone());
+        }
+        if let Some(uri) = &self.uri {
+            *payload.request.uri_mut() = uri.clone();
+        }
+        let opening = Transport::<W>::send(&self.http, payload, exchange);
+        let silence = self.silence;
+        Opening::new(async move {
+            let opened = timeout(silence, opening).await.map_err(|_| silent(silence))??;
+            Ok(opened.map_frames(|frames| {
+                futures::stream::unfold(frames, move |mut frames| async move {
+                    let frame = timeout(silence, frames.next()).await.unwrap_or_else(|_| Some(Err(silent(silence))));
+                    Some((frame?, frames))
+                })
+            }))
+        })
+    }
+}
+
+fn silent(silence: Duration) -> ProviderError {
+    let cause = format!("the provider sent nothing for {silence:?} (httpIdleTimeoutMs in Pi's settings.json)");
+    http_client::Error::Instance(Box::new(io::Error::new(io::ErrorKind::TimedOut, cause))).into()
+}

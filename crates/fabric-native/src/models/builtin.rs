@@ -1,0 +1,140 @@
+//! The providers that a key variable alone makes usable, and the facts that the library has about their models.
+//! Both are given in the shape of `models.json`, so that the user's file is simply laid over them.
+
+use rig_core::catalog::{Catalog, ModelSpec};
+use rig_core::providers::registry::ProviderId;
+use serde_json::{Map, Value, json};
+
+use super::secret::variable;
+
+/// The table allows far longer replies than work needs, and gateways reserve credit for the whole allowance.
+const MOST_OUTPUT_TOKENS: u32 = 64_000;
+
+pub struct Builtin {
+    pub name: &'static str,
+    pub key_variable: &'static str,
+    pub default_model: &'static str,
+    /// The library's name for it.
+    vendor: &'static str,
+    api: &'static str,
+    url: &'static str,
+    url_variable: Option<&'static str>,
+}
+
+/// In the order in which they are tried for a default.
+pub const BUILTINS: [Builtin; 4] = [
+    Builtin {
+        name: "anthropic",
+        key_variable: "ANTHROPIC_API_KEY",
+        default_model: "claude-sonnet-5-5",
+        vendor: "anthropic",
+        api: "anthropic-messages",
+        url: "https://api.anthropic.com",
+        url_variable: Some("ANTHROPIC_BASE_URL"),
+    },
+    Builtin {
+        name: "openai",
+        key_variable: "OPENAI_API_KEY",
+        default_model: "gpt-6.1-sol",
+        vendor: "openai",
+        api: "openai-responses",
+        url: "https://api.openai.com/v1",
+        url_variable: Some("OPENAI_BASE_URL"),
+    },
+    Builtin {
+        name: "google",
+        key_variable: "GEMINI_API_KEY",
+        default_model: "gemini-3.8-flash",
+        vendor: "gcp.gemini",
+        api: "google-generative-ai",
+        url: "https://generativelanguage.googleapis.com/v1beta",
+        url_variable: None,
+    },
+    Builtin {
+        name: "openrouter",
+        key_variable: "OPENROUTER_API_KEY",
+        default_model: "moonshotai/kimi-k2.7-code",
+        vendor: "openrouter",
+        api: "openai-completions",
+        url: "https://openrouter.ai/api/v1",
+        url_variable: None,
+    },
+];
+
+impl Builtin {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        BUILTINS.iter().find(|builtin| builtin.name == name)
+    }
+
+    /// Whether `OPENAI_BASE_URL` points at another server, which may need no key and serve any model.
+    pub fn is_compatible_server(&self) -> bool {
+        self.name == "openai" && !self.base_url().starts_with("https://api.openai.com")
+    }
+
+    fn base_url(&self) -> String {
+        self.url_variable.and_then(variable).unwrap_or_else(|| self.url.into())
+    }
+
+    pub fn as_provider(&self) -> Value {
+        let mut provider = json!({ "api": self.api, "baseUrl": self.base_url() });
+        if !self.is_compatible_server() || variable(self.key_variable).is_some() {
+            provider["apiKey"] = format!("${}", self.key_variable).into();
+        }
+        if self.name == "openrouter" {
+            provider["compat"] = json!({ "thinkingFormat": "openrouter" });
+        }
+        provider
+    }
+
+    pub fn model_ids(&self) -> impl Iterator<Item = &'static str> {
+        let is_listed = |spec: &&ModelSpec| spec.provider.vendor() == self.vendor && spec.tools && !spec.deprecated;
+        Catalog::builtin().iter().filter(is_listed).map(|spec| spec.id.as_str())
+    }
+}
+
+/// The table's row for exactly this id: under the provider's name if the table has it, else under the API's maker.
+pub fn lookup(provider: &str, api: &str, id: &str) -> Option<&'static ModelSpec> {
+    let maker = BUILTINS.iter().find(|builtin| builtin.api == api.replace("completions", "responses"));
+    // The table's `ollama` prices are those of a hosted service; a provider of that name is a local one.
+    let named = Builtin::named(provider).map_or(provider, |builtin| builtin.vendor);
+    let vendor = ProviderId::catalog(named).filter(|_| named != "ollama");
+    Catalog::builtin().get(vendor.or_else(|| ProviderId::catalog(maker?.vendor))?, id)
+}
+
+pub fn as_model(spec: &ModelSpec) -> Value {
+    let reasoning = &spec.reasoning;
+    let mut levels = Map::new();
+    if !reasoning.can_disable {
+        levels.insert("off".into(), Value::Null);
+    } else if !reasoning.levels.is_empty() && spec.provider.vendor() == "openai" {
+        levels.insert("off".into(), "none".into());
+    } else if let Some(word) = &spec.compat.thinking_off {
+        levels.insert("off".into(), word.as_str().into());
+    }
+    if !reasoning.levels.is_empty() {
+        for level in ["minimal", "low", "medium", "high", "xhigh", "max"] {
+            let offered = reasoning.levels.iter().any(|effort| effort.as_str() == level);
+            levels.insert(level.into(), offered.then_some(level).into());
+        }
+    }
+    let mut model = json!({
+        "name": spec.display_name,
+        "reasoning": !reasoning.levels.is_empty() || reasoning.budget.is_some(),
+        "thinkingLevelMap": levels,
+        "input": if spec.input.image { &["text", "image"][..] } else { &["text"] },
+        "structuredOutput": spec.structured_output,
+        "compat": { "forceAdaptiveThinking": spec.compat.adaptive_thinking },
+    });
+    if let Some(window) = spec.context_window.filter(|tokens| *tokens > 0) {
+        model["contextWindow"] = window.into();
+    }
+    if let Some(tokens) = spec.max_output_tokens.filter(|tokens| *tokens > 0) {
+        model["maxTokens"] = tokens.min(MOST_OUTPUT_TOKENS).into();
+    }
+    if let Some(price) = spec.pricing {
+        model["cost"] = json!({
+            "input": price.input, "output": price.output, "cacheRead": price.cache_read, "cacheWrite": price.cache_write,
+        });
+    }
+    model
+}
