@@ -33,7 +33,13 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(launch: Launch, endpoint: Arc<Endpoint>, system: String, history: History, supervisor: Supervisor) -> Self {
+    pub fn new(
+        launch: Launch,
+        endpoint: Arc<Endpoint>,
+        system: String,
+        history: History,
+        supervisor: Supervisor,
+    ) -> Self {
         let link = Arc::<Link>::default();
         let tools = Tools::new(&launch, supervisor, link.clone());
         let schema = launch.schema.filter(|_| tools.is_empty());
@@ -60,7 +66,8 @@ impl Agent {
                 self.history.add_results(results).map_err(unsaved)?;
             }
             if cut && (calls.is_empty() || cuts == MOST_CUTS) {
-                let cause = "the reply was cut off at the output limit; ask for less, or raise maxTokens in models.json";
+                let cause =
+                    "the reply was cut off at the output limit; ask for less, or raise maxTokens in models.json";
                 return Err(self.failure(FailureKind::Request, cause));
             }
             if calls.is_empty() && self.link.steering.lock().is_empty() {
@@ -105,7 +112,8 @@ impl Agent {
                 FaultKind::Passing | FaultKind::RateLimit => {
                     let rate_limited = kind == FaultKind::RateLimit;
                     let Some(delay) = self.endpoint.patience.delay(retries, retry_after) else {
-                        let kind = if rate_limited { FailureKind::RateLimited(retry_after) } else { FailureKind::Request };
+                        let kind =
+                            if rate_limited { FailureKind::RateLimited(retry_after) } else { FailureKind::Request };
                         return Err(self.failure(kind, &message));
                     };
                     retries += 1;

@@ -177,8 +177,9 @@ fn shorten_results(messages: &mut [Message], mut bytes: usize) {
         UserContent::ToolResult(result) => result.content.as_mut_slice(),
         _ => &mut [],
     });
-    let mut texts: Vec<&mut String> =
-        parts.filter_map(|part| if let ToolResultContent::Text(text) = part { Some(&mut text.text) } else { None }).collect();
+    let mut texts: Vec<&mut String> = parts
+        .filter_map(|part| if let ToolResultContent::Text(text) = part { Some(&mut text.text) } else { None })
+        .collect();
     texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
     while let Some(text) = texts.pop() {
         *text = digest::abridge(text, (bytes / (texts.len() + 1)).max(200)).into_owned();
@@ -236,7 +237,8 @@ mod tests {
     use super::*;
 
     fn read(history: &mut History, path: &str) -> ToolCall {
-        let call = ToolCall::from_wire(path, ToolFunction::new(ToolName::new("read").unwrap(), json!({ "path": path })));
+        let call =
+            ToolCall::from_wire(path, ToolFunction::new(ToolName::new("read").unwrap(), json!({ "path": path })));
         history.add(AssistantContent::ToolCall(call.clone()).into()).unwrap();
         call
     }

@@ -15,7 +15,10 @@ use serde::{Deserialize, Serialize};
 pub enum Record<'a> {
     Message(Cow<'a, Message>),
     /// Stands for all records before it.
-    Compaction { summary: Cow<'a, str>, tail: Cow<'a, [Message]> },
+    Compaction {
+        summary: Cow<'a, str>,
+        tail: Cow<'a, [Message]>,
+    },
 }
 
 pub struct Session {
@@ -41,7 +44,9 @@ impl Session {
             match serde_json::from_slice(line.trim_ascii_end()) {
                 Ok(record) => replay(record),
                 Err(cause) if cause.is_eof() => {}
-                Err(_) => bail!(Invalid, "{}:{number} is no record of the native runner; move the file away", path.display()),
+                Err(_) => {
+                    bail!(Invalid, "{}:{number} is no record of the native runner; move the file away", path.display())
+                }
             }
         }
         Ok(Self { path, file, torn })

@@ -26,7 +26,9 @@ struct CoreTool {
 static CORE: LazyLock<Vec<CoreTool>> = LazyLock::new(|| {
     let core = |spec: &'static Spec| {
         let mut parameters = spec.input_schema().clone();
-        parameters.as_object_mut()?.retain(|keyword, _| !["description", "title", "$schema"].contains(&keyword.as_str()));
+        parameters
+            .as_object_mut()?
+            .retain(|keyword, _| !["description", "title", "$schema"].contains(&keyword.as_str()));
         let bytes = spec.input_schema().to_string().len();
         Some(CoreTool { spec, bytes, definition: define(spec.member(), spec.description(), parameters)? })
     };
@@ -69,7 +71,8 @@ impl Tools {
     }
 
     pub fn definitions(&self) -> Vec<ToolDefinition> {
-        let host = self.host.as_ref().and_then(|tool| define(tool.name(), tool.description(), tool.parameters().clone()));
+        let host =
+            self.host.as_ref().and_then(|tool| define(tool.name(), tool.description(), tool.parameters().clone()));
         self.core.iter().map(|tool| tool.definition.clone()).chain(host).collect()
     }
 
@@ -119,7 +122,9 @@ impl Tools {
         Ok(match name {
             "read" => match toolbox.read(parse(name, &arguments)?).await? {
                 FileContent::Text(text) => text.into(),
-                FileContent::Image(image) => Content { text: format!("An image ({})", image.mime_type), images: vec![image] },
+                FileContent::Image(image) => {
+                    Content { text: format!("An image ({})", image.mime_type), images: vec![image] }
+                }
             },
             "grep" => toolbox.grep(parse(name, &arguments)?).await?.into(),
             "find" => toolbox.find(parse(name, &arguments)?).await?.into(),

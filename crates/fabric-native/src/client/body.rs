@@ -74,7 +74,9 @@ fn thinking(model: &Definition, level: Thinking, limit: u64) -> Value {
         (Api::Anthropic, _) if budget >= LEAST_TOKENS => {
             json!({ "thinking": { "type": "enabled", "budget_tokens": budget } })
         }
-        (Api::Anthropic, _) => json!({ "thinking": { "type": mapped.filter(|_| !on).as_deref().unwrap_or("disabled") } }),
+        (Api::Anthropic, _) => {
+            json!({ "thinking": { "type": mapped.filter(|_| !on).as_deref().unwrap_or("disabled") } })
+        }
         (Api::Responses, Some(effort)) if on => json!({ "reasoning": { "effort": effort, "summary": "auto" } }),
         (Api::Responses, Some(effort)) => json!({ "reasoning": { "effort": effort } }),
         (Api::Responses, None) => json!({}),

@@ -18,7 +18,9 @@ pub struct Patience {
 impl Patience {
     pub fn from_settings(settings: &Value) -> Self {
         let millis = |value: &Value, default| Duration::from_millis(value.as_u64().unwrap_or(default));
-        let limit = |value: &Value, default| if value == 0 || value == "disabled" { Duration::MAX } else { millis(value, default) };
+        let limit = |value: &Value, default| {
+            if value == 0 || value == "disabled" { Duration::MAX } else { millis(value, default) }
+        };
         let retry = &settings["retry"];
         Self {
             silence: limit(&settings["httpIdleTimeoutMs"], 300_000),
@@ -48,7 +50,8 @@ mod tests {
     #[test]
     fn backs_off_honours_what_is_asked_and_gives_up() {
         let patience = Patience::from_settings(&Value::Null);
-        let seconds = |retried, asked: Option<u64>| Some(patience.delay(retried, asked.map(Duration::from_secs))?.as_secs());
+        let seconds =
+            |retried, asked: Option<u64>| Some(patience.delay(retried, asked.map(Duration::from_secs))?.as_secs());
         assert_eq!([0, 1, 2, 3].map(|retried| seconds(retried, None)), [Some(2), Some(4), Some(8), None]);
         assert_eq!([0, 5, 61].map(|asked| seconds(2, Some(asked))), [Some(0), Some(5), None]);
     }

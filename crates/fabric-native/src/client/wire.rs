@@ -42,7 +42,8 @@ impl Connection {
             headers.push(("authorization", format!("Bearer {key}")));
         }
         for (name, written) in &model.headers {
-            let value = secret::reveal(written).await.map_err(|cause| cause.context(format_args!("header `{name}`")))?;
+            let value =
+                secret::reveal(written).await.map_err(|cause| cause.context(format_args!("header `{name}`")))?;
             headers.push((name, value));
         }
         let values = headers.iter().flat_map(|(_, value)| value.rsplit(' ').next()).chain([key.as_str()]);

@@ -104,7 +104,9 @@ pub fn gather(entries: &[Entry], extra: &[Section]) -> Vec<Section> {
                 }
             }
             Entry::Summary(text) => match layout::read(text) {
-                Some(sections) => sections.iter().for_each(|old| old.items.iter().for_each(|item| facts.add(&old.title, item))),
+                Some(sections) => {
+                    sections.iter().for_each(|old| old.items.iter().for_each(|item| facts.add(&old.title, item)))
+                }
                 None => facts.add(EARLIER, text),
             },
         }
@@ -114,5 +116,9 @@ pub fn gather(entries: &[Entry], extra: &[Section]) -> Vec<Section> {
         *facts.list(&title) = List::default();
         section.items.iter().for_each(|item| facts.add(&title, item));
     }
-    facts.0.into_iter().map(|(title, list)| Section { title, items: list.items.into_iter().flatten().collect() }).collect()
+    facts
+        .0
+        .into_iter()
+        .map(|(title, list)| Section { title, items: list.items.into_iter().flatten().collect() })
+        .collect()
 }

@@ -63,7 +63,9 @@ fn fit(section: &mut Section, max_bytes: usize) {
     let pinned = section.items.len();
     while let Some(item) = items.next_back() {
         // One long item leaves room for older ones.
-        let Some(item) = shorten(&item, if items.len() > 0 && item.len() > room { room / 2 } else { room }) else { break };
+        let Some(item) = shorten(&item, if items.len() > 0 && item.len() > room { room / 2 } else { room }) else {
+            break;
+        };
         room -= BULLET.len() + item.len();
         section.items.push(item);
     }

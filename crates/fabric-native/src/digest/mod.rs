@@ -19,8 +19,16 @@ use serde_json::{Map, Value};
 pub enum Entry<'a> {
     User(&'a str),
     Assistant(&'a str),
-    Call { id: Cow<'a, str>, tool: &'a str, arguments: &'a Map<String, Value> },
-    Result { id: Cow<'a, str>, text: &'a str, is_error: bool },
+    Call {
+        id: Cow<'a, str>,
+        tool: &'a str,
+        arguments: &'a Map<String, Value>,
+    },
+    Result {
+        id: Cow<'a, str>,
+        text: &'a str,
+        is_error: bool,
+    },
     /// What an earlier compaction left, whether [`summarize`] wrote it or not.
     Summary(&'a str),
 }
@@ -84,7 +92,9 @@ pub(crate) fn abridge(text: &str, max_bytes: usize) -> Cow<'_, str> {
     if text.len() <= max_bytes {
         return text.into();
     }
-    let Some(room) = max_bytes.checked_sub(GAP.len()) else { return text[..text.floor_char_boundary(max_bytes)].into() };
+    let Some(room) = max_bytes.checked_sub(GAP.len()) else {
+        return text[..text.floor_char_boundary(max_bytes)].into();
+    };
     let head = &text[..text.floor_char_boundary(room - room / 3)];
     let tail = &text[text.ceil_char_boundary(text.len() - room / 3)..];
     format!("{head}{GAP}{tail}").into()

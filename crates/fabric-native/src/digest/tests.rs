@@ -16,11 +16,13 @@ fn object(value: Value) -> Map<String, Value> {
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let pieces = prop::sample::select(vec!["word ", "é😀", "\n", "\n\n## Files read", "\n- x", "\n  ", "\r\n", "longer words "]);
+    let pieces =
+        prop::sample::select(vec!["word ", "é😀", "\n", "\n\n## Files read", "\n- x", "\n  ", "\r\n", "longer words "]);
     let text = prop::collection::vec(pieces, 0..40).prop_map(|pieces| pieces.concat());
     let tool = prop::sample::select(vec![("read", "path"), ("edit", "path"), ("bash", "command"), ("other", "key")]);
-    let call = (tool, 0..4, text.clone(), any::<bool>())
-        .prop_map(|((tool, key), subject, text, failed)| (tool, object(json!({ key: format!("s{subject}") })), text, failed));
+    let call = (tool, 0..4, text.clone(), any::<bool>()).prop_map(|((tool, key), subject, text, failed)| {
+        (tool, object(json!({ key: format!("s{subject}") })), text, failed)
+    });
     let reply = (text.clone(), prop::collection::vec(call, 0..4)).prop_map(|(text, calls)| Step::Reply(text, calls));
     prop::collection::vec(prop_oneof![1 => text.prop_map(Step::User), 3 => reply], 0..20)
 }
@@ -83,7 +85,9 @@ proptest! {
 
 #[test]
 fn a_summary_tells_what_happened() {
-    let call = |tool, arguments, text: &str, failed| Step::Reply(String::new(), vec![(tool, object(arguments), text.into(), failed)]);
+    let call = |tool, arguments, text: &str, failed| {
+        Step::Reply(String::new(), vec![(tool, object(arguments), text.into(), failed)])
+    };
     let steps = [
         Step::User("Make the tests pass.\nKeep the API.".into()),
         call("read", json!({ "file_path": "a.rs" }), "fn a() {}", false),
@@ -92,9 +96,11 @@ fn a_summary_tells_what_happened() {
         call("bash", json!({ "command": "make test" }), "running\n3 passed\n", false),
         call("write", json!({ "path": "/b.rs" }), "permission denied", true),
     ];
-    let agents = |items: &[&str]| Section { title: "Running".into(), items: items.iter().map(|id| id.to_string()).collect() };
+    let agents =
+        |items: &[&str]| Section { title: "Running".into(), items: items.iter().map(|id| id.to_string()).collect() };
     let earlier = summarize(&[Entry::Summary("A model wrote this.")], &[agents(&["ended"])], 1000);
-    let summary = summarize(&[vec![Entry::Summary(&earlier)], transcript(&steps)].concat(), &[agents(&["audit"])], 1000);
+    let summary =
+        summarize(&[vec![Entry::Summary(&earlier)], transcript(&steps)].concat(), &[agents(&["audit"])], 1000);
     assert_eq!(
         summary.split("\n\n## ").skip(1).collect::<Vec<_>>(),
         [

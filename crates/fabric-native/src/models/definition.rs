@@ -145,7 +145,8 @@ mod tests {
     #[test]
     fn the_highest_tier_passed_prices_the_whole_request() {
         let tier = |above: u64, rate: u64| json!({ "inputTokensAbove": above, "input": rate, "output": rate });
-        let price = json!({ "input": 1, "output": 2, "cacheRead": 0.5, "tiers": [tier(9_000_000, 20), tier(3_000_000, 10)] });
+        let price =
+            json!({ "input": 1, "output": 2, "cacheRead": 0.5, "tiers": [tier(9_000_000, 20), tier(3_000_000, 10)] });
         let price: Price = serde_json::from_value(price).unwrap();
         let usage = |input| Usage { input, output: 1_000_000, cache_read: 2_000_000, ..Usage::default() };
         assert_eq!([1_000_000, 2_000_000, 8_000_000].map(|input| price.of(&usage(input))), [4.0, 50.0, 220.0]);
