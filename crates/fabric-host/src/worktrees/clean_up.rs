@@ -83,7 +83,11 @@ impl Worktree {
         let files = snapshot.commit(&message).await?;
         let tips = git.text(&["for-each-ref", "--format=%(objectname)", "refs/heads", "refs/stash"]).await?;
         let parents: Vec<&str> = std::iter::once(files.as_str()).chain(tips.lines()).collect();
-        if git.text(&[&["rev-list", "-1"], &parents[..], &["--not", "--remotes"]].concat()).await?.is_empty() {
+        // The commit that a submodule was pinned to came from elsewhere, though no remote branch may hold it.
+        let pinned = self.shared_git().resolve(&format!("{}:{}", self.base, within.display())).await?;
+        let mut own = [&["rev-list", "-1", "--ignore-missing"], &parents[..], &["--not", "--remotes"]].concat();
+        own.extend(pinned.as_deref());
+        if git.text(&own).await?.is_empty() {
             return Ok(None);
         }
         let all = git.commit_tree(&format!("{files}^{{tree}}"), &parents, &message).await?;

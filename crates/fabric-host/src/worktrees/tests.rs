@@ -250,3 +250,17 @@ async fn cleanup_saves_the_commits_of_a_directory_deleted_by_hand() {
     assert!(project.is_saved("on-branch") && project.is_saved("detached"));
     assert_eq!(project.sh("git branch; git worktree list | tail -n +2"), "* main");
 }
+
+#[tokio::test]
+async fn cleanup_saves_a_submodule_only_if_it_was_changed() {
+    let project = Project::new();
+    project
+        .sh("git init -q ../lib; git -C ../lib commit -qm 1 --allow-empty; git -C ../lib commit -qm 2 --allow-empty");
+    project.sh(r#"git -c protocol.file.allow=always submodule -q add "file://$PWD/../lib"; git commit -qm lib"#);
+    project.sh("git -C ../lib commit -qm 3 --allow-empty");
+    let update = "git -c protocol.file.allow=always submodule -q update --init";
+    let untouched = project.after(&format!("{update} --depth 1")).await;
+    assert_eq!(untouched.clean_up(true).await.unwrap().saved, None);
+    project.after(&format!("{update}; echo in-lib > lib/f")).await.clean_up(true).await.unwrap();
+    assert!(project.is_saved("in-lib"));
+}
