@@ -7,6 +7,7 @@ mod bash;
 mod edit;
 mod http;
 mod listing;
+pub mod mcp;
 mod process;
 mod read;
 mod search;

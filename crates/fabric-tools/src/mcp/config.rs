@@ -1,0 +1,110 @@
+//! Server definitions, from `mcporter.json` or `mcp.register`. Placeholders stay as written until a connection is made.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fs, io};
+
+use fabric_api::actions::mcp::Register;
+use fabric_api::{Error, Result, bail, error};
+use serde::Deserialize;
+
+use crate::toolbox::cannot;
+
+type Texts = BTreeMap<String, String>;
+
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Entry")]
+pub struct Definition {
+    pub description: Option<String>,
+    pub address: Address,
+}
+
+#[derive(Clone)]
+pub enum Address {
+    Stdio { program: String, args: Vec<String>, cwd: Option<String>, env: Texts },
+    Http { url: String, headers: Texts },
+}
+
+/// A server in any of the spellings that mcporter takes.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    description: Option<String>,
+    #[serde(alias = "executable")]
+    command: Option<CommandLine>,
+    args: Vec<String>,
+    cwd: Option<String>,
+    env: Texts,
+    #[serde(alias = "base_url", alias = "url", alias = "serverUrl", alias = "server_url")]
+    base_url: Option<String>,
+    headers: Texts,
+    #[serde(alias = "bearer_token")]
+    bearer_token: Option<String>,
+    #[serde(alias = "bearer_token_env")]
+    bearer_token_env: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`command` must be a string or a list of strings")]
+enum CommandLine {
+    Text(String),
+    Words(Vec<String>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct File {
+    mcp_servers: BTreeMap<String, Definition>,
+}
+
+/// The servers of one file. An absent or empty file has none.
+pub fn read(path: &Path) -> Result<BTreeMap<String, Definition>> {
+    let text = match fs::read_to_string(path) {
+        Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => String::new(),
+        text => text.map_err(cannot("read", path))?,
+    };
+    let file: Option<File> =
+        jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())
+            .map_err(|fault| error!(Invalid, "{}, line {}: {}", path.display(), fault.line_display(), fault.kind()))?;
+    Ok(file.unwrap_or_default().mcp_servers)
+}
+
+impl Definition {
+    pub fn registered(args: Register) -> Result<Self> {
+        Self::try_from(Entry {
+            description: args.description,
+            command: args.command.map(CommandLine::Text),
+            args: args.args.unwrap_or_default(),
+            cwd: args.cwd,
+            env: args.env.unwrap_or_default(),
+            base_url: args.base_url,
+            headers: args.headers.unwrap_or_default(),
+            ..Entry::default()
+        })
+    }
+}
+
+impl TryFrom<Entry> for Definition {
+    type Error = Error;
+
+    fn try_from(entry: Entry) -> Result<Self> {
+        let Entry { description, args, cwd, env, mut headers, .. } = entry;
+        if let Some(url) = entry.base_url {
+            if let Some(token) = entry.bearer_token_env.map(|name| format!("${{{name}}}")).or(entry.bearer_token) {
+                headers.insert("Authorization".into(), format!("Bearer {token}"));
+            }
+            return Ok(Self { description, address: Address::Http { url, headers } });
+        }
+        let words = match entry.command {
+            Some(CommandLine::Text(line)) if args.is_empty() => {
+                shlex::split(&line).ok_or_else(|| error!(Invalid, "`command` has an unclosed quote"))?
+            }
+            Some(CommandLine::Text(program)) => vec![program],
+            Some(CommandLine::Words(words)) => words,
+            None => Vec::new(),
+        };
+        let mut words = words.into_iter();
+        let Some(program) = words.next() else { bail!(Invalid, "a server needs `command` or `baseUrl`") };
+        Ok(Self { description, address: Address::Stdio { program, args: words.chain(args).collect(), cwd, env } })
+    }
+}
