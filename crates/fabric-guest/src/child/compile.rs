@@ -22,11 +22,12 @@ pub fn compile(source: &str, globals: &dyn Globals) -> Result<Compiled> {
     let source = source.strip_prefix('\u{feff}').unwrap_or(source);
     let allocator = Allocator::default();
     // Parsed as a module, for `await`, then treated as a function's body, which is not in strict mode.
-    let options = ParseOptions { allow_return_outside_function: true, ..ParseOptions::default() };
+    let options =
+        ParseOptions { allow_return_outside_function: true, parse_regular_expression: true, ..ParseOptions::default() };
     let parsed = Parser::new(&allocator, source, SourceType::ts().with_module(true)).with_options(options).parse();
     refuse(source, syntax_faults(&parsed.diagnostics).collect())?;
     let mut program = parsed.program;
-    program.source_type = program.source_type.with_script(true);
+    program.source_type = program.source_type.with_commonjs(true);
     program.hashbang = None;
     program.body.retain(|statement| !is_for_editors(statement, source));
 

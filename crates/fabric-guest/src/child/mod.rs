@@ -10,6 +10,8 @@ mod memory;
 mod platform;
 mod predicate;
 mod program;
+#[cfg(target_os = "linux")]
+mod remainder;
 mod source_map;
 mod surface;
 mod web;

@@ -17,16 +17,22 @@ const open = (target, missing) =>
       typeof key === "symbol" || key in target || key === "then" || key === "toJSON" ? target[key] : missing(key),
   });
 
-/** The prototype of an envelope, which catches its use as a string. @param {string} ref */
+/**
+ * The prototype of an envelope, which catches its use as a string.
+ * @param {string} ref
+ */
 const envelopeGuard = (ref) =>
-  new Proxy({}, {
-    get(target, key) {
-      if (key === Symbol.toPrimitive || (key !== "constructor" && Object.hasOwn(String.prototype, key))) {
-        throw invalid(`${ref} gives { ok, output, details }, not a string; use its .output`);
-      }
-      return target[key];
+  new Proxy(
+    {},
+    {
+      get(target, key) {
+        if (key === Symbol.toPrimitive || (key !== "constructor" && Object.hasOwn(String.prototype, key))) {
+          throw invalid(`${ref} gives { ok, output, details }, not a string; use its .output`);
+        }
+        return target[key];
+      },
     },
-  });
+  );
 
 /** @param {import("./core.js").Core} core */
 export function create(core) {
@@ -36,7 +42,10 @@ export function create(core) {
   async function invoke(ref, args) {
     if (ref === "tools.call") return await callByRef(args[0]);
     if (WORKFLOW_HELPERS.includes(ref)) return await callHelper(ref, args);
-    const result = await core.send(ref, ref.startsWith("agents.") ? args.map((arg) => settleFunctions(ref, arg)) : args);
+    const result = await core.send(
+      ref,
+      ref.startsWith("agents.") ? args.map((arg) => settleFunctions(ref, arg)) : args,
+    );
     return ENVELOPED.includes(ref) && result ? Object.setPrototypeOf(result, envelopeGuard(ref)) : result;
   }
 
@@ -64,7 +73,11 @@ export function create(core) {
     }
   }
 
-  /** Functions cannot leave the guest: `validWhile` goes as source, and `when` is decided here. @param {string} ref @param {any} options */
+  /**
+   * Functions cannot leave the guest: `validWhile` goes as source, and `when` is decided here.
+   * @param {string} ref
+   * @param {any} options
+   */
   function settleFunctions(ref, options) {
     if (typeof options?.validWhile === "function") {
       options = { ...options, validWhile: { version: 1, source: String(options.validWhile) } };
@@ -76,7 +89,10 @@ export function create(core) {
   }
 
   /** @param {string} ref @returns {(...args: unknown[]) => Promise<unknown>} */
-  const action = (ref) => (...args) => invoke(ref, args);
+  const action =
+    (ref) =>
+    (...args) =>
+      invoke(ref, args);
 
   /** @param {string} name */
   function build(name) {

@@ -1,6 +1,10 @@
 const ERROR_TYPES = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError];
 
-/** A copy of `value` without what it contains. @param {any} value @param {(part: any) => any} copy */
+/**
+ * A copy of `value` without what it contains.
+ * @param {any} value
+ * @param {(part: any) => any} copy
+ */
 function shell(value, copy) {
   if (Array.isArray(value)) return Object.assign([], { length: value.length });
   if (value instanceof Map) return new Map();
@@ -9,7 +13,11 @@ function shell(value, copy) {
   if (value instanceof RegExp) return new RegExp(value.source, value.flags);
   if (value instanceof ArrayBuffer) return value.slice(0);
   if (ArrayBuffer.isView(value)) {
-    return new globalThis[value[Symbol.toStringTag]](copy(value.buffer), value.byteOffset, value.length ?? value.byteLength);
+    return new globalThis[value[Symbol.toStringTag]](
+      copy(value.buffer),
+      value.byteOffset,
+      value.length ?? value.byteLength,
+    );
   }
   if (value instanceof Error) {
     const Type = ERROR_TYPES.find((type) => value instanceof type) ?? Error;

@@ -66,14 +66,16 @@ export function install(native) {
   }
 
   /** @param {boolean} repeats @returns {(callback: Function, delay?: number, ...args: unknown[]) => number} */
-  const timer = (repeats) => (callback, delay, ...args) => {
-    if (typeof callback !== "function") throw new TypeError("a timer needs a function as its first argument");
-    const id = ++lastId;
-    delay = Math.max(Number(delay) || 0, repeats ? 1 : 0);
-    timers.set(id, { callback, args, delay, repeats });
-    native.setTimer(id, delay);
-    return id;
-  };
+  const timer =
+    (repeats) =>
+    (callback, delay, ...args) => {
+      if (typeof callback !== "function") throw new TypeError("a timer needs a function as its first argument");
+      const id = ++lastId;
+      delay = Math.max(Number(delay) || 0, repeats ? 1 : 0);
+      timers.set(id, { callback, args, delay, repeats });
+      native.setTimer(id, delay);
+      return id;
+    };
 
   /** @param {number} id */
   function clearTimer(id) {

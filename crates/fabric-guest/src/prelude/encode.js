@@ -1,6 +1,9 @@
 // Values on their way out of the guest: JSON, except where JSON would silently lose the content.
 
-/** What stands for an object that has no JSON of its own. @param {any} value */
+/**
+ * What stands for an object that has no JSON of its own.
+ * @param {any} value
+ */
 function substitute(value) {
   if (value instanceof Map) {
     return value.keys().every((key) => typeof key === "string") ? Object.fromEntries(value) : [...value];

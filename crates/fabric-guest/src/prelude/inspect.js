@@ -13,9 +13,11 @@ function enclose(start, parts, end) {
 
 /** @param {any} error @param {object[]} parents */
 function showError(error, parents) {
-  const causes = [error.cause, ...(Array.isArray(error.errors) ? error.errors : [])].filter((cause) => cause !== undefined);
+  const causes = [error.cause, ...(Array.isArray(error.errors) ? error.errors : [])].filter(
+    (cause) => cause !== undefined,
+  );
   const because = causes.map((cause) => `\n  caused by ${show(cause, [...parents, error])}`);
-  return `${error.name}: ${error.message}${because.join("")}`;
+  return [error.name, error.message].filter(Boolean).join(": ") + because.join("");
 }
 
 /** @param {any} value @param {object[]} parents @returns {string} */
@@ -34,30 +36,50 @@ function show(value, parents = []) {
   const path = [...parents, value];
   const inner = (/** @type {unknown} */ item) => show(item, path);
   if (Array.isArray(value)) return enclose("[", Array.from(value, inner), "]");
-  if (value instanceof Map) return enclose("Map {", Array.from(value, (pair) => pair.map(inner).join(" => ")), "}");
+  if (value instanceof Map)
+    return enclose(
+      "Map {",
+      Array.from(value, (pair) => pair.map(inner).join(" => ")),
+      "}",
+    );
   if (value instanceof Set || ArrayBuffer.isView(value)) return enclose(`${tag} [`, Array.from(value, inner), "]");
   const name = tag ?? Object.getPrototypeOf(value)?.constructor?.name ?? "Object";
-  const fields = Object.entries(value).map(([key, item]) => `${/^[\w$]+$/.test(key) ? key : inner(key)}: ${inner(item)}`);
+  const fields = Object.entries(value).map(
+    ([key, item]) => `${/^[\w$]+$/.test(key) ? key : inner(key)}: ${inner(item)}`,
+  );
   return enclose(name === "Object" ? "{" : `${name} {`, fields, "}");
 }
 
 /** @param {unknown} thrown */
 export function describeThrown(thrown) {
   if (!(thrown instanceof Error)) return `the program threw ${show(thrown, [{}])}`.toWellFormed();
-  return show(thrown).replace(/^Error: (?=.)/, "").toWellFormed();
+  return show(thrown)
+    .replace(/^Error: /, "")
+    .toWellFormed();
 }
 
-/** Fills `%s` and its kin, as `console.log` does elsewhere. @param {unknown[]} values */
+/**
+ * Fills `%s` and its kin, as `console.log` does elsewhere.
+ * @param {unknown[]} values
+ */
 function fillPlaceholders([first, ...rest]) {
   if (typeof first !== "string" || !rest.length) return [first, ...rest];
-  const filled = first.replace(/%[sdifoOj%]/g, (mark) => (mark === "%%" ? "%" : rest.length ? show(rest.shift()) : mark));
+  const filled = first.replace(/%[sdifoOj%]/g, (mark) =>
+    mark === "%%" ? "%" : rest.length ? show(rest.shift()) : mark,
+  );
   return [filled, ...rest];
 }
 
 /** @param {import("./core.js").Core} core */
 export function create({ native }) {
   /** @param {unknown[]} values */
-  const print = (...values) => native.print(values.map((value) => show(value)).join(" ").toWellFormed());
+  const print = (...values) =>
+    native.print(
+      values
+        .map((value) => show(value))
+        .join(" ")
+        .toWellFormed(),
+    );
   /** @param {unknown[]} values */
   const log = (...values) => (values.length ? print(...fillPlaceholders(values)) : print());
   const started = new Map();

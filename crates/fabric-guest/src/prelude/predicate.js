@@ -9,10 +9,16 @@ function freeze(value) {
 /** @param {string} message @param {string} [code] */
 const fault = (message, code = "invalid") => Object.assign(new Error(message), { code });
 
-/** Calls a predicate, or without facts only checks it. @param {any} predicate @param {unknown} facts @param {string} name */
+/**
+ * Calls a predicate, or without facts only checks it.
+ * @param {any} predicate
+ * @param {unknown} facts
+ * @param {string} name
+ */
 function decide(predicate, facts, name) {
   // Async functions and generators have a tag.
-  if (typeof predicate !== "function" || predicate[Symbol.toStringTag]) throw fault(`${name} must be a synchronous function`);
+  if (typeof predicate !== "function" || predicate[Symbol.toStringTag])
+    throw fault(`${name} must be a synchronous function`);
   if (facts === undefined) return undefined;
   const verdict = predicate(freeze(facts));
   if (typeof verdict?.then === "function") throw fault(`${name} must be synchronous, but gave a promise`);
@@ -22,7 +28,11 @@ function decide(predicate, facts, name) {
 /** @param {unknown} predicate @param {string} [json] */
 export const apply = (predicate, json) => decide(predicate, json && JSON.parse(json), "the predicate");
 
-/** Throws unless a handoff's `when` holds. @param {unknown} when @param {string[]} succeeded */
+/**
+ * Throws unless a handoff's `when` holds.
+ * @param {unknown} when
+ * @param {string[]} succeeded
+ */
 export function requireWhen(when, succeeded) {
   const calls = succeeded.map((ref) => ({ ref }));
   /** @param {string | string[]} [refs] */

@@ -1,6 +1,9 @@
 // `TextEncoder` and `TextDecoder`, for UTF-8.
 
-/** How many bytes at the end begin a character that is not complete. @param {Uint8Array} bytes */
+/**
+ * How many bytes at the end begin a character that is not complete.
+ * @param {Uint8Array} bytes
+ */
 function unfinished(bytes) {
   for (let back = 1; back <= Math.min(3, bytes.length); back++) {
     const leadingOnes = Math.clz32(~(bytes.at(-back) << 24));

@@ -27,7 +27,11 @@ export function create({ native }) {
     /** @param {any} init */
     constructor(init = "") {
       if (typeof init !== "object") this.#pairs = parseQuery(text(init).replace(/^\?/, ""));
-      else this.#pairs = Array.from(init?.[Symbol.iterator] ? init : Object.entries(init ?? {}), ([key, value]) => [text(key), text(value)]);
+      else
+        this.#pairs = Array.from(init?.[Symbol.iterator] ? init : Object.entries(init ?? {}), ([key, value]) => [
+          text(key),
+          text(value),
+        ]);
     }
 
     /** @param {string[][]} pairs */
@@ -151,7 +155,11 @@ export function create({ native }) {
     }
 
     #bindParams() {
-      bind(this.#params, urlPart(this.#href, "search"), (query) => (this.#href = withUrlPart(this.#href, "search", query)));
+      bind(
+        this.#params,
+        urlPart(this.#href, "search"),
+        (query) => (this.#href = withUrlPart(this.#href, "search", query)),
+      );
     }
 
     get href() {
@@ -180,6 +188,7 @@ export function create({ native }) {
     }
   }
 
-  for (const type of [URL, URLSearchParams]) Object.defineProperty(type.prototype, Symbol.toStringTag, { value: type.name });
+  for (const type of [URL, URLSearchParams])
+    Object.defineProperty(type.prototype, Symbol.toStringTag, { value: type.name });
   return { URL, URLSearchParams };
 }

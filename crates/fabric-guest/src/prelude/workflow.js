@@ -114,17 +114,21 @@ export function create(core) {
       return { ...members[0], error };
     }
     const reports = members.map((member, index) => {
-      const report = member.status === "completed" ? member.text : `(No report: this member ${member.status.replace("_", " ")}.)`;
+      const report =
+        member.status === "completed" ? member.text : `(No report: this member ${member.status.replace("_", " ")}.)`;
       return `<report role=${JSON.stringify(roles[index])}>\n${report}\n</report>`;
     });
-    const brief = "A council has reported on the task above. Combine the reports into one answer to it. Weigh their evidence, and say where they disagree or one is missing.";
+    const brief =
+      "A council has reported on the task above. Combine the reports into one answer to it. " +
+      "Weigh their evidence, and say where they disagree or one is missing.";
     return await run({ ...request, name: named("synthesis"), task: [task, brief, ...reports].join("\n\n") });
   }
 
   /** @param {{ cwd?: string, runner?: string }} request */
   async function query(request) {
     if (typeof request !== "object") throw invalid("rlm.query takes an object: { task }");
-    if (typeof request?.cwd === "string") throw invalid("rlm.query does not take `cwd`; name the directory in the task");
+    if (typeof request?.cwd === "string")
+      throw invalid("rlm.query does not take `cwd`; name the directory in the task");
     if (request?.runner === "claude" || request?.runner === "veda") {
       throw invalid(`rlm.query: the ${request.runner} runner cannot be recursive; use pi or native`);
     }

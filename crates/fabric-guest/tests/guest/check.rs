@@ -56,6 +56,8 @@ async fn correct_programs_pass() {
         "workflow.budget.spent(); workflow.log({ a: 1 }); pi.hasOwnProperty('read');",
         "const package = 1, public = 2; function f() {} function f() {} return arguments.length;",
         "for await (const a of []) {} outer: for (;;) break outer; return [atob, btoa, queueMicrotask, undefined];",
+        r"return [/{[\w-.]}\-]\1/, /(?<a>.)\k<a>(?<!b)/s, /\p{L}/u, /[\w--\d]/v];",
+        "using held = { [Symbol.dispose]() {} };",
         &long_sum,
     ] {
         refused.extend(sandbox.check(code).await.err());

@@ -60,7 +60,8 @@ fn only_new_child(before: &[Pid]) -> Pid {
 
 /// Starts to watch at once, so the future cannot miss the end.
 fn end_of(process: Pid) -> impl Future<Output = ()> {
-    let handle = AsyncFd::new(pidfd_open(process, PidfdFlags::NONBLOCK).unwrap()).unwrap();
+    // SAFETY: the descriptor is owned, so it stays open and the same.
+    let handle = unsafe { AsyncFd::register(pidfd_open(process, PidfdFlags::NONBLOCK).unwrap()) }.unwrap();
     async move { drop(handle.readable().await.unwrap()) }
 }
 
