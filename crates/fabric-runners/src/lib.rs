@@ -1,10 +1,17 @@
 //! Pi, Claude Code and Veda behind one conversation interface.
 
+mod blocks;
+mod catalog;
 mod conversation;
+mod failure;
+mod lines;
+mod pi;
+mod process;
 mod supervisor;
 pub mod transport;
 
 pub use conversation::*;
+pub use pi::Pi;
 pub use supervisor::{CHILD_VARIABLE, Marker, REAPER_SUBCOMMAND, Supervisor, reap, unmark};
 
 /// Whether `binary` is an executable's path, or its name on `PATH`. Starts no process.
