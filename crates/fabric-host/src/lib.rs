@@ -1,3 +1,24 @@
-//! Dispatch, and everything that an action does.
+//! Dispatch, and everything that an action does. A front end makes one [`Host`] and hands it programs and calls.
 
-pub mod worktrees;
+mod approvals;
+mod budgets;
+mod caller;
+pub mod config;
+mod dispatch;
+mod front;
+mod guidance;
+mod host;
+mod mesh;
+mod participants;
+mod programs;
+mod recorder;
+mod redact;
+mod runs;
+mod tools;
+mod upkeep;
+mod worktrees;
+
+pub use caller::{Caller, Inheritance};
+pub use front::{FrontEnd, Session, SessionTool, ToolOutcome};
+pub use host::{Host, HostOptions, Role, Root};
+pub use programs::{Outcome, Program, ProgramOptions, exec_tool, format_value};

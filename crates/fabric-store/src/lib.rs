@@ -4,11 +4,19 @@
 //! once, in SQL that SQLite and PostgreSQL share. `engine` holds everything in which the two differ.
 
 mod engine;
+mod inbox;
+mod ledgers;
 mod mesh;
+mod participants;
+mod runs;
 mod schema;
 #[cfg(test)]
 mod testing;
 
 pub(crate) use engine::{Db, Json, Row, Tx, params};
 pub use engine::{Location, Store, Watch};
+pub use inbox::Letter;
+pub use ledgers::{Charge, Ledger, ledger_channel};
 pub use mesh::{EVENTS, Topic};
+pub use participants::DIRECTORY;
+pub use runs::{NewRun, Progress, StoredRun, run_channel, run_notice_id};

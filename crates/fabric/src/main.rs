@@ -1,1 +1,40 @@
-fn main() {}
+//! The `fabric` command, and the helper processes that share its executable.
+
+mod commands;
+mod embedded;
+mod shell;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use fabric_runners::{REAPER_SUBCOMMAND, transport};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// macOS refuses a soft limit on descriptors above this, whatever the hard one is.
+const PORTABLE_MAX_FILES: u64 = 24_576;
+
+fn main() -> ExitCode {
+    let rest = || std::env::args().skip(2).collect();
+    match std::env::args_os().nth(1).as_ref().and_then(|first| first.to_str()) {
+        Some(fabric_guest::SUBCOMMAND) => fabric_guest::serve(),
+        Some(REAPER_SUBCOMMAND) => fabric_runners::reap(rest()),
+        Some(transport::PANE_SUBCOMMAND) => transport::view(rest()),
+        _ => {}
+    }
+    let cli = commands::Cli::parse();
+    allow_many_files();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("the runtime starts");
+    let status = runtime.block_on(cli.execute());
+    // A read of standard input may still be blocking one of the runtime's threads.
+    runtime.shutdown_background();
+    ExitCode::from(status)
+}
+
+/// A thousand agents need more descriptors than the usual soft limit of 1,024.
+fn allow_many_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(PORTABLE_MAX_FILES);
+    if current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}

@@ -56,9 +56,10 @@ pub enum ResultFormat {
     Text,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ProgramStatus {
+    #[default]
     Running,
     Completed,
     Failed,
@@ -67,7 +68,7 @@ pub enum ProgramStatus {
 
 /// How a program went: what `fabric run --json` prints.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Report {
     pub id: String,
     pub status: ProgramStatus,

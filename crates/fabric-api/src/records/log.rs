@@ -20,6 +20,26 @@ pub enum LogEvent {
     End { status: RunStatus, error: Option<String> },
 }
 
+/// The event as plain lines for a terminal, with long tool calls and results shortened.
+impl std::fmt::Display for LogEvent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        use crate::text::{clip, printable, word};
+        let text = match self {
+            Self::User { text } => format!("> {}", text.trim_end().replace('\n', "\n> ")),
+            Self::Assistant { text, .. } if text.is_empty() => return Ok(()),
+            Self::Assistant { text, .. } => text.trim_end().into(),
+            Self::ToolCall { name, args, .. } => format!("→ {name} {}", clip(&args.to_string(), 300)),
+            Self::ToolResult { output, is_error, .. } => {
+                format!("{} {}", if *is_error { "✗" } else { "←" }, clip(output.trim_end(), 600).replace('\n', "\n  "))
+            }
+            Self::Notice { text } => format!("[{text}]"),
+            Self::End { status, error: None } => format!("[{}]", word(status)),
+            Self::End { status, error: Some(error) } => format!("[{}: {error}]", word(status)),
+        };
+        writeln!(f, "{}", printable(&text))
+    }
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct LogLine {

@@ -1,11 +1,15 @@
 //! What actions give back, and what hosts store and show.
 
+mod activity;
+mod cost;
 mod exec;
 mod log;
 mod mesh;
 mod participant;
 mod run;
 
+pub use activity::*;
+pub use cost::*;
 pub use exec::*;
 pub use log::*;
 pub use mesh::*;

@@ -1,8 +1,9 @@
 use super::prelude::*;
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ParticipantKind {
+    #[default]
     Root,
     Agent,
     Actor,
@@ -23,7 +24,7 @@ pub enum Capability {
 
 /// An entry in the project's directory. It never holds a prompt, a result or an error.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Participant {
     pub id: String,
@@ -33,6 +34,9 @@ pub struct Participant {
     pub status: String,
     pub root_id: String,
     pub parent_id: Option<String>,
+    /// The program that started an agent, and the index of that program's phase at the time.
+    pub program_id: Option<String>,
+    pub phase: Option<usize>,
     pub owner_host_id: String,
     /// The participant whose host owns it.
     pub owner_identity_id: String,
@@ -132,4 +136,29 @@ pub enum DeliverAs {
     Steer,
     FollowUp,
     NextTurn,
+}
+
+/// A message for a root's Main.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice {
+    pub id: String,
+    pub from: Identity,
+    pub text: String,
+    pub data: Option<Value>,
+    pub deliver_as: DeliverAs,
+    /// Whether it starts an idle Main.
+    pub trigger_turn: bool,
+    /// A program that may still ask for this result itself. The notice waits until that program has ended.
+    pub held_by: Option<String>,
+}
+
+impl Notice {
+    /// What Main's model reads.
+    pub fn render(&self) -> String {
+        let Identity { id, name, kind, .. } = &self.from;
+        let data = self.data.as_ref().map(|data| format!("\n\nData: {data}")).unwrap_or_default();
+        format!("[Fabric] From {} {name} ({id}):\n{}{data}", crate::text::word(kind), self.text)
+    }
 }

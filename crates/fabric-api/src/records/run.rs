@@ -1,8 +1,9 @@
 use super::prelude::*;
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Runner {
+    #[default]
     Pi,
     Claude,
     Veda,
@@ -44,9 +45,10 @@ pub enum Residency {
     Durable,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
+    #[default]
     Queued,
     Running,
     Completed,
@@ -90,7 +92,7 @@ impl std::ops::AddAssign for Usage {
 }
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunHandle {
     pub id: String,
@@ -111,7 +113,7 @@ pub struct RunHandle {
 
 /// A run as it stands, or as it ended.
 #[skip_serializing_none]
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "AgentResult")]
 pub struct RunRecord {
@@ -138,6 +140,14 @@ pub struct RunRecord {
     pub changes: Option<Changes>,
     /// Files with local edits that the worktree did not get.
     pub not_carried: Option<Vec<String>>,
+}
+
+impl RunRecord {
+    /// A run that has done nothing yet.
+    pub fn new(handle: RunHandle, task: String) -> Self {
+        let now = crate::now();
+        Self { handle, task, started_at: now, updated_at: now, ..Self::default() }
+    }
 }
 
 /// Keeps a null that is there apart from a key that is absent.

@@ -9,6 +9,9 @@ const MIGRATIONS: &[&[&str]] = &[&[
     // One part for each concept.
     include_str!("engine.sql"),
     include_str!("mesh.sql"),
+    include_str!("inbox.sql"),
+    include_str!("participants.sql"),
+    include_str!("runs.sql"),
 ]];
 
 /// The format that this build reads and writes.

@@ -1,0 +1,110 @@
+//! A project's directories. Its state lives outside it, so a clone cannot plant any and `git clean` cannot lose any.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use fabric_api::{Result, error};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Project {
+    /// The repository's main working tree, else the directory itself.
+    pub root: PathBuf,
+    /// The working tree that the session is in.
+    pub checkout: PathBuf,
+    /// The directory whose `.pi/` and `config/` count, and for which trust is decided.
+    pub config_dir: PathBuf,
+    /// Pi's agent directory.
+    pub agent_dir: PathBuf,
+}
+
+impl Project {
+    /// `cwd` must be canonical.
+    pub fn locate(cwd: &Path) -> Result<Self> {
+        let home = || std::env::home_dir().ok_or_else(|| error!(Invalid, "there is no home directory; set HOME"));
+        let agent_dir = match std::env::var_os("PI_CODING_AGENT_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from) {
+            Some(dir) => match dir.strip_prefix("~") {
+                Ok(rest) => home()?.join(rest),
+                Err(_) => cwd.join(dir),
+            },
+            None => home()?.join(".pi/agent"),
+        };
+        let checkout = cwd.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(cwd);
+        let has_config = |dir: &&Path| dir.join(".pi").is_dir() || dir.join("config/mcporter.json").is_file();
+        let config_dir = cwd.ancestors().take_while(|dir| dir.starts_with(checkout)).find(has_config);
+        Ok(Self {
+            root: main_working_tree(checkout).unwrap_or_else(|| checkout.into()),
+            checkout: checkout.into(),
+            config_dir: config_dir.unwrap_or(checkout).into(),
+            agent_dir,
+        })
+    }
+
+    pub fn user_settings_file(&self) -> PathBuf {
+        self.agent_dir.join("fabric.json")
+    }
+
+    pub fn settings_file(&self) -> PathBuf {
+        self.config_dir.join(".pi/fabric.json")
+    }
+
+    pub fn user_programs_dir(&self) -> PathBuf {
+        self.agent_dir.join("fabric/programs")
+    }
+
+    pub fn programs_dir(&self) -> PathBuf {
+        self.config_dir.join(".pi/fabric/programs")
+    }
+
+    pub fn servers_file(&self) -> PathBuf {
+        self.config_dir.join("config/mcporter.json")
+    }
+
+    /// What counts only in a trusted project.
+    pub(super) fn guarded_files(&self) -> [PathBuf; 3] {
+        [self.settings_file(), self.programs_dir(), self.servers_file()]
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        let digest = Sha256::digest(self.root.as_os_str().as_encoded_bytes());
+        let hash: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = self.root.file_name().unwrap_or_default().to_string_lossy();
+        let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(24).collect();
+        self.agent_dir.join("fabric/projects").join(format!("{name}-{hash}"))
+    }
+
+    pub(crate) fn log_file(&self, run_id: &str) -> PathBuf {
+        self.state_dir().join("logs").join(format!("{run_id}.jsonl"))
+    }
+
+    pub(crate) fn outputs_dir(&self) -> PathBuf {
+        self.state_dir().join("outputs")
+    }
+
+    pub(crate) fn worktrees_dir(&self) -> PathBuf {
+        self.state_dir().join("worktrees")
+    }
+
+    /// Opens a file for appending that only its owner can read, and makes its directory if need be.
+    pub(crate) fn append_private(path: &Path) -> std::io::Result<File> {
+        let open = || OpenOptions::new().create(true).append(true).mode(0o600).open(path);
+        open().or_else(|_| {
+            DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+            open()
+        })
+    }
+}
+
+/// Follows a linked worktree's `.git` file, which costs far less than starting git.
+fn main_working_tree(checkout: &Path) -> Option<PathBuf> {
+    let link = std::fs::read_to_string(checkout.join(".git")).ok()?;
+    let git_dir = checkout.join(link.strip_prefix("gitdir:")?.trim());
+    // A real worktree is pointed back at. Without that, an unpacked archive could join another project's store.
+    let back = git_dir.join(std::fs::read_to_string(git_dir.join("gitdir")).ok()?.trim());
+    let common = git_dir.join(std::fs::read_to_string(git_dir.join("commondir")).ok()?.trim()).canonicalize().ok()?;
+    let linked =
+        back.canonicalize().ok()? == checkout.join(".git") && git_dir.canonicalize().ok()?.starts_with(&common);
+    linked.then(|| if common.ends_with(".git") { common.parent().unwrap_or(&common).into() } else { common })
+}

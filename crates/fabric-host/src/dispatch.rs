@@ -1,0 +1,169 @@
+//! The one path that every action takes: validate, authorize, perform, record.
+
+use std::collections::HashMap;
+use std::future::Future;
+use std::sync::{Arc, LazyLock};
+
+use fabric_api::actions::{agents, mcp, mesh, participants, pi, tools, workflow};
+use fabric_api::settings::Settings;
+use fabric_api::text::suggest;
+use fabric_api::{Action, Result, Risk, Spec, bail, catalog};
+use futures::future::BoxFuture;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::approvals::{self, Request};
+use crate::tools::ExtensionCall;
+use crate::{Caller, Host, Program};
+
+/// The circumstances of one call.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub host: Arc<Host>,
+    pub caller: Arc<Caller>,
+    pub settings: Arc<Settings>,
+    pub program: Option<Arc<Program>>,
+    /// Whether another host authorized it and sent it here, to the target's owner.
+    pub forwarded: bool,
+}
+
+/// What an action does.
+pub(crate) trait Perform: Action {
+    fn risk(&self, _call: &Call) -> Option<Risk> {
+        Self::RISK
+    }
+
+    /// Whether it reads outside the project or reaches another root's participants. Asked of strict callers only.
+    fn reaches_out(&self, _call: &Call) -> impl Future<Output = bool> + Send {
+        async { false }
+    }
+
+    fn perform(self, call: &Call) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+type Handler = for<'a> fn(&'a Call, &'a Value) -> BoxFuture<'a, Result<Box<RawValue>>>;
+
+macro_rules! handlers {
+    ($($action:ty,)+) => {
+        HashMap::from([$((<$action>::NAME, (Spec::of::<$action>(), handle::<$action> as Handler))),+])
+    };
+}
+
+static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
+    handlers![
+        pi::Read,
+        pi::Grep,
+        pi::Find,
+        pi::Ls,
+        pi::Bash,
+        pi::Write,
+        pi::Edit,
+        agents::Run,
+        agents::Spawn,
+        agents::Wait,
+        agents::Log,
+        agents::Merge,
+        agents::Cleanup,
+        agents::Models,
+        agents::SetSteeringMode,
+        agents::SetFollowUpMode,
+        participants::WhoAmI,
+        participants::Main,
+        participants::Peers,
+        participants::Members,
+        participants::List,
+        participants::Status,
+        participants::Steer,
+        participants::FollowUp,
+        participants::Stop,
+        mesh::WhoAmI,
+        mesh::Members,
+        mesh::Publish,
+        mesh::Read,
+        mesh::Wait,
+        mesh::Get,
+        mesh::Put,
+        mesh::Delete,
+        mesh::List,
+        workflow::Configure,
+        workflow::Phase,
+        workflow::Item,
+        workflow::Event,
+        tools::Providers,
+        tools::List,
+        tools::Search,
+        tools::Catalog,
+        tools::Describe,
+        tools::Models,
+        tools::Progress,
+        mcp::Servers,
+        mcp::Call,
+        mcp::Register,
+        mcp::Reload,
+        ExtensionCall,
+    ]
+});
+
+impl Call {
+    /// Performs the action that `reference` names, with the arguments as a program passed them.
+    pub async fn dispatch(&self, reference: &str, passed: Vec<Value>) -> Result<Box<RawValue>> {
+        let (spec, handler, passed) = resolve(reference, passed)?;
+        let arguments = spec.normalize(passed)?;
+        let Some(program) = &self.program else { return handler(self, &arguments).await };
+        let _paused = spec.waits.then(|| program.clock.pause());
+        let trace = spec.risk.map(|_| program.trace(reference, &arguments));
+        let result = program.unless_given_up(spec, handler(self, &arguments)).await;
+        if let Some(trace) = trace {
+            trace.finish(result.as_ref().err());
+        }
+        result
+    }
+}
+
+fn resolve(reference: &str, mut passed: Vec<Value>) -> Result<(&'static Spec, Handler, Vec<Value>)> {
+    let mut name = reference;
+    if let Some(tool) = reference.strip_prefix("extensions.") {
+        (name, passed) = (ExtensionCall::NAME, vec![json!({ "tool": tool, "args": passed.first() })]);
+    } else if let Some((server, tool)) = reference.strip_prefix("mcp.").and_then(|rest| rest.split_once('.')) {
+        (name, passed) = (mcp::Call::NAME, vec![json!({ "server": server, "tool": tool, "args": passed.first() })]);
+    }
+    let Some((spec, handler)) = HANDLERS.get(name) else {
+        let known = catalog::all().iter().map(|spec| spec.name);
+        bail!(NotFound, "there is no action `{reference}`; {}", suggest(reference, known));
+    };
+    Ok((spec, *handler, passed))
+}
+
+fn handle<'a, A: Perform>(call: &'a Call, arguments: &'a Value) -> BoxFuture<'a, Result<Box<RawValue>>> {
+    Box::pin(async move {
+        let action: A = fabric_api::parse(A::NAME, arguments)?;
+        if let Some(risk) = action.risk(call).filter(|_| !call.forwarded) {
+            let reaches_out = call.caller.strict && action.reaches_out(call).await;
+            approvals::authorize(call, Request { reference: A::NAME, arguments, risk, reaches_out }).await?;
+        }
+        Ok(serde_json::value::to_raw_value(&action.perform(call).await?)?)
+    })
+}
+
+impl Host {
+    pub(crate) fn call_by(&self, caller: Arc<Caller>) -> Result<Call> {
+        Ok(Call { host: self.arc(), caller, settings: self.settings()?, program: None, forwarded: false })
+    }
+
+    /// Performs an action that a person asked for in a command or on the dashboard.
+    pub async fn act<A: Action>(&self, action: A) -> Result<A::Output> {
+        let call = self.call_by(Arc::new(self.caller().in_person()))?;
+        Ok(serde_json::from_str(call.dispatch(A::NAME, vec![serde_json::to_value(action)?]).await?.get())?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_declared_action_has_a_handler() {
+        let declared = catalog::all().iter().filter(|spec| !spec.in_guest).map(|spec| spec.name);
+        assert_eq!(declared.filter(|name| !HANDLERS.contains_key(name)).collect::<Vec<_>>(), [""; 0]);
+    }
+}

@@ -1,0 +1,157 @@
+//! Views of the project's one directory.
+
+use std::collections::HashMap;
+
+use fabric_api::actions::participants::{Described, List, Main, Members, Peers, Scope, Status, WhoAmI};
+use fabric_api::text::head;
+use fabric_api::{Participant, ParticipantKind, Result, RootView, bail};
+
+use crate::dispatch::{Call, Perform};
+use crate::{Host, runs};
+
+/// Puts this host's own, fresher state over what is stored, and says whose host has died.
+async fn refresh(host: &Host, mut participants: Vec<Participant>) -> Result<Vec<Participant>> {
+    let store = host.store().await?;
+    let mut alive = HashMap::new();
+    for who in &mut participants {
+        if who.owner_host_id == host.id {
+            let own_root = || host.root.lock().clone().filter(|root| root.id == who.id);
+            if let Some(fresh) = host.runs.get(&who.id).map(|run| run.summary()).or_else(own_root) {
+                *who = fresh;
+            }
+        } else if who.finished_at.is_none() {
+            if !alive.contains_key(&who.owner_host_id) {
+                alive.insert(who.owner_host_id.clone(), store.is_alive(&who.owner_host_id).await?);
+            }
+            who.stale = !alive[&who.owner_host_id];
+        }
+        who.local = who.owner_host_id == host.id;
+    }
+    Ok(participants)
+}
+
+/// Everyone who has not left, stale ones included.
+pub(crate) async fn directory(host: &Host) -> Result<Vec<Participant>> {
+    refresh(host, host.store().await?.directory().await?).await
+}
+
+/// The participant that `id` names: in full, by a unique start, or as `"main"`. It may have ended.
+pub(crate) async fn find(call: &Call, id: &str) -> Result<Participant> {
+    let id = if id == "main" { &call.caller.root_id } else { id };
+    let mut found = call.host.store().await?.participants_by_prefix(id).await?;
+    match found.first() {
+        Some(first) if first.id == id || found.len() == 1 && id.len() >= 4 => found.truncate(1),
+        Some(_) => bail!(Invalid, "`{id}` is too short to name one participant; give more of the id"),
+        None => bail!(NotFound, "there is no participant `{id}`; agents.members() lists the live ones"),
+    }
+    Ok(refresh(&call.host, found).await?.remove(0))
+}
+
+fn root_view(root: Participant, kind: &str, name: String) -> RootView {
+    RootView {
+        id: root.id,
+        name,
+        kind: kind.into(),
+        status: root.status,
+        runner: root.runner,
+        transport: root.transport,
+        cwd: root.cwd,
+        session_id: root.session_id,
+        model: root.model,
+        thinking: root.thinking,
+        started_at: Some(root.started_at),
+        updated_at: root.updated_at,
+        pending_messages: root.pending_messages.unwrap_or_default(),
+        local: root.local,
+    }
+}
+
+impl Call {
+    /// Whether the caller may see a participant's prompt and result, not only its summary.
+    pub fn owns(&self, who: &Participant) -> bool {
+        who.local || who.parent_id.as_ref() == Some(&self.caller.identity.id)
+    }
+
+    async fn describe(&self, who: Participant) -> Result<Described> {
+        if who.kind == ParticipantKind::Agent && self.owns(&who) {
+            return Ok(Described::Run(Box::new(runs::load(&self.host, &who.id).await?)));
+        }
+        Ok(Described::Participant(Box::new(who)))
+    }
+}
+
+impl Perform for WhoAmI {
+    async fn perform(self, call: &Call) -> Result<Participant> {
+        Ok(Participant { local: true, ..find(call, &call.caller.identity.id).await? })
+    }
+}
+
+impl Perform for Main {
+    async fn perform(self, call: &Call) -> Result<RootView> {
+        let mut root = find(call, "main").await?;
+        if !call.caller.is_root() {
+            root.status = "remote".into();
+        }
+        Ok(root_view(root, "main", "Main".into()))
+    }
+}
+
+impl Perform for Peers {
+    async fn perform(self, call: &Call) -> Result<Vec<RootView>> {
+        let roots = Members { kinds: Some(vec![ParticipantKind::Root]), ..Members::default() }.perform(call).await?;
+        let peer = |root: Participant| {
+            let name = format!("Peer {}", head(root.id.rsplit(':').next().unwrap_or_default(), 8));
+            root_view(root, "peer", name)
+        };
+        Ok(roots.into_iter().filter(|root| root.id != call.caller.root_id).map(peer).collect())
+    }
+}
+
+impl Perform for Members {
+    async fn perform(self, call: &Call) -> Result<Vec<Participant>> {
+        let scope = if call.settings.mesh.enabled { self.scope } else { Some(Scope::Local) };
+        let mut members = directory(&call.host).await?;
+        members.retain(|who| {
+            let in_scope = match scope.unwrap_or(Scope::Project) {
+                Scope::Local => who.local,
+                Scope::Lineage => who.root_id == call.caller.root_id,
+                Scope::Project => true,
+            };
+            let of_kind = self.kinds.as_ref().is_none_or(|kinds| kinds.contains(&who.kind));
+            in_scope && of_kind && (!who.stale || self.include_stale == Some(true))
+        });
+        members.truncate(self.limit.unwrap_or(usize::MAX));
+        Ok(members)
+    }
+}
+
+impl Perform for List {
+    async fn perform(self, call: &Call) -> Result<Vec<Described>> {
+        let root_id = &call.caller.root_id;
+        let mut agents = refresh(&call.host, call.host.store().await?.lineage(root_id).await?).await?;
+        match self.scope.unwrap_or(Scope::Local) {
+            Scope::Local => agents.retain(|who| who.parent_id.as_ref() == Some(&call.caller.identity.id)),
+            Scope::Lineage => {}
+            Scope::Project => {
+                let live = Members { kinds: Some(vec![ParticipantKind::Agent]), ..Members::default() };
+                agents.extend(live.perform(call).await?.into_iter().filter(|who| who.root_id != *root_id));
+            }
+        }
+        let mut described = Vec::new();
+        for who in agents.into_iter().filter(|who| !who.stale || call.owns(who)) {
+            described.push(call.describe(who).await?);
+        }
+        Ok(described)
+    }
+}
+
+impl Perform for Status {
+    async fn perform(self, call: &Call) -> Result<Described> {
+        let mut who = find(call, &self.id).await?;
+        if who.stale && who.kind == ParticipantKind::Agent {
+            runs::load(&call.host, &who.id).await?;
+            who = find(call, &who.id).await?;
+        }
+        call.describe(who).await
+    }
+}

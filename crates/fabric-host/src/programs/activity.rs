@@ -1,0 +1,185 @@
+//! What a program shows of itself: phases, items, a feed and a trace of its calls, all bounded.
+
+use std::sync::Arc;
+
+use fabric_api::actions::tools::Progress;
+use fabric_api::actions::workflow::{Configure, Event, Item, ItemStatus, Level, Phase, PhaseMark};
+use fabric_api::text::{clip, head};
+use fabric_api::{Activity, CallTrace, Error, FeedLine, Result, bail, error, now};
+use serde_json::Value;
+
+use super::Program;
+use crate::dispatch::{Call, Perform};
+use crate::redact::redact;
+
+const KEPT_CALLS: usize = 50;
+const KEPT_FEED: usize = 200;
+const MAX_PHASES: usize = 1000;
+const MAX_ITEMS: usize = 10_000;
+const SHOWN_CHARS: usize = 400;
+/// The arguments that best say what a call is about.
+const SUBJECTS: [&str; 10] = ["command", "pattern", "path", "name", "task", "topic", "key", "id", "tool", "question"];
+
+/// The start of a text, fit to be stored and shown.
+pub(super) fn excerpt(text: &str) -> String {
+    clip(&redact(head(text, 4 * SHOWN_CHARS)), SHOWN_CHARS).into()
+}
+
+fn push_bounded<T>(list: &mut Vec<T>, item: T, kept: usize) {
+    if list.len() == kept {
+        list.remove(0);
+    }
+    list.push(item);
+}
+
+impl Program {
+    pub(crate) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Activity) -> T) -> T {
+        let mut state = self.state.lock();
+        let (changed, notable) = (change(&mut state.activity), state.notable);
+        drop(state);
+        if notable {
+            self.host.recorder.program(self);
+        }
+        self.host.changed();
+        changed
+    }
+
+    /// An update that makes the program worth storing.
+    pub(crate) fn note<T>(self: &Arc<Self>, change: impl FnOnce(&mut Activity) -> T) -> T {
+        self.state.lock().notable = true;
+        self.update(change)
+    }
+
+    pub(crate) fn current_phase(&self) -> Option<usize> {
+        self.state.lock().activity.phases.len().checked_sub(1)
+    }
+
+    pub(super) fn feed(self: &Arc<Self>, level: Level, text: &str) {
+        let line = FeedLine { at: now(), level, text: excerpt(text) };
+        self.update(|activity| push_bounded(&mut activity.feed, line, KEPT_FEED));
+    }
+
+    pub(crate) fn trace(self: &Arc<Self>, reference: &str, arguments: &Value) -> Trace<'_> {
+        let subject = SUBJECTS.iter().find_map(|key| arguments[key].as_str()).map(excerpt).unwrap_or_default();
+        let index = self.update(|activity| {
+            let (index, reference) = (activity.call_count, clip(reference, SHOWN_CHARS).into());
+            let call = CallTrace { index, reference, subject, started_at: now(), finished_at: None, error: None };
+            activity.call_count += 1;
+            push_bounded(&mut activity.calls, call, KEPT_CALLS);
+            index
+        });
+        Trace { program: self, index, error: Some("cancelled".into()) }
+    }
+}
+
+/// A call in flight. It shows as cancelled unless it is finished.
+pub(crate) struct Trace<'a> {
+    program: &'a Arc<Program>,
+    index: u64,
+    error: Option<String>,
+}
+
+impl Trace<'_> {
+    pub fn finish(mut self, error: Option<&Error>) {
+        self.error = error.map(|error| excerpt(&error.message));
+    }
+}
+
+impl Drop for Trace<'_> {
+    fn drop(&mut self) {
+        self.program.update(|activity| {
+            if let Some(call) = activity.calls.iter_mut().rfind(|call| call.index == self.index) {
+                (call.finished_at, call.error) = (Some(now()), self.error.take());
+            }
+        });
+    }
+}
+
+impl Call {
+    pub fn program(&self) -> Result<&Arc<Program>> {
+        self.program.as_ref().ok_or_else(|| error!(Refused, "only a program can make this call"))
+    }
+}
+
+fn shown(text: &Option<String>) -> Option<String> {
+    text.as_deref().map(excerpt)
+}
+
+impl Perform for Configure {
+    async fn perform(self, call: &Call) -> Result<Self> {
+        Ok(call.program()?.note(|activity| {
+            activity.name = shown(&self.name).or(activity.name.take());
+            activity.description = shown(&self.description).or(activity.description.take());
+            Self { name: activity.name.clone(), description: activity.description.clone() }
+        }))
+    }
+}
+
+impl Perform for Phase {
+    async fn perform(self, call: &Call) -> Result<PhaseMark> {
+        let phase =
+            Self { name: excerpt(&self.name), id: shown(&self.id), description: shown(&self.description), ..self };
+        call.program()?.note(|activity| {
+            let index = activity.phases.len();
+            if index == MAX_PHASES {
+                bail!(
+                    Invalid,
+                    "a program has at most {MAX_PHASES} phases; use workflow.item for single pieces of work"
+                );
+            }
+            activity.phases.push(phase);
+            Ok(PhaseMark { name: self.name, index, id: self.id })
+        })
+    }
+}
+
+impl Perform for Item {
+    async fn perform(mut self, call: &Call) -> Result<Self> {
+        let program = call.program()?;
+        self.status.get_or_insert(ItemStatus::Running);
+        let mut item = Self {
+            id: excerpt(&self.id),
+            label: excerpt(&self.label),
+            phase: shown(&self.phase),
+            detail: shown(&self.detail),
+            kind: shown(&self.kind),
+            current: shown(&self.current),
+            data: None,
+            ..self
+        };
+        let place = {
+            let places = &mut program.state.lock().item_places;
+            let next = places.len();
+            if next == MAX_ITEMS && !places.contains_key(&item.id) {
+                bail!(Invalid, "a program has at most {MAX_ITEMS} items; count progress in one item's `completed`");
+            }
+            *places.entry(item.id.clone()).or_insert(next)
+        };
+        program.note(|activity| {
+            let earlier = activity.items.get_mut(place);
+            let current_phase = || activity.phases.last().map(|phase| phase.id.as_ref().unwrap_or(&phase.name).clone());
+            item.phase =
+                item.phase.take().or_else(|| earlier.as_ref().map_or_else(current_phase, |old| old.phase.clone()));
+            match earlier {
+                Some(earlier) => *earlier = item,
+                None => activity.items.push(item),
+            }
+        });
+        Ok(self)
+    }
+}
+
+impl Perform for Event {
+    async fn perform(self, call: &Call) -> Result<()> {
+        call.program()?.note(|_| ());
+        call.program()?.feed(self.level.unwrap_or_default(), &self.message);
+        Ok(())
+    }
+}
+
+impl Perform for Progress {
+    async fn perform(self, call: &Call) -> Result<()> {
+        call.program()?.update(|activity| activity.progress = Some(excerpt(&self.message)));
+        Ok(())
+    }
+}

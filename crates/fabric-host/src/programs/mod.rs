@@ -1,0 +1,177 @@
+//! A program from its request to its outcome.
+
+mod activity;
+mod clock;
+pub mod exec_tool;
+mod execution;
+mod output;
+
+use std::collections::HashMap;
+use std::future::Future;
+use std::sync::{Arc, Weak};
+
+use fabric_api::actions::agents;
+use fabric_api::actions::workflow::Configure;
+use fabric_api::{
+    Action, Activity, Display, ExecRequest, Participant, ProgramStatus, Result, Risk, RunStatus, Spec, bail, new_id,
+    now,
+};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use self::clock::Clock;
+pub use self::output::{Outcome, format_value};
+use crate::budgets::Limit;
+use crate::runs::Run;
+use crate::{Caller, Host};
+
+/// The programs that are running in a host.
+#[derive(Default)]
+pub(crate) struct Programs(Mutex<HashMap<String, Weak<Program>>>);
+
+impl Programs {
+    pub fn is_running(&self, id: &str) -> bool {
+        self.0.lock().contains_key(id)
+    }
+
+    pub fn abort_all(&self) {
+        self.0.lock().values().filter_map(Weak::upgrade).for_each(|program| program.abort());
+    }
+}
+
+#[derive(Default)]
+pub struct ProgramOptions {
+    /// Takes printed lines as they come, in place of the outcome.
+    pub on_print: Option<fn(&str)>,
+}
+
+pub struct Program {
+    pub id: String,
+    host: Arc<Host>,
+    caller: Arc<Caller>,
+    request: ExecRequest,
+    options: ProgramOptions,
+    pub(crate) limit: Limit,
+    pub(crate) clock: Clock,
+    aborted: CancellationToken,
+    /// Fires on an abort, and also when the program throws.
+    pub(crate) given_up: CancellationToken,
+    state: Mutex<State>,
+}
+
+struct State {
+    activity: Activity,
+    /// Where each item is in `activity.items`.
+    item_places: HashMap<String, usize>,
+    /// Ordinary tool use is not worth storing: only a program with agents or progress of its own is.
+    notable: bool,
+    started: u64,
+    runs: Vec<Run>,
+    images: Vec<fabric_api::Image>,
+}
+
+impl Host {
+    /// Prepares a program of this host's own participant. Nothing happens until [`Program::run`].
+    pub fn program(&self, request: ExecRequest, options: ProgramOptions) -> Arc<Program> {
+        Program::new(self.arc(), self.caller(), request, options)
+    }
+
+    /// Refuses what would be refused before running, and runs nothing.
+    pub async fn check(&self, code: &str) -> Result<()> {
+        self.sandbox.check(code).await
+    }
+}
+
+impl Program {
+    pub(crate) fn new(
+        host: Arc<Host>,
+        caller: Arc<Caller>,
+        request: ExecRequest,
+        options: ProgramOptions,
+    ) -> Arc<Self> {
+        let id = new_id();
+        let Configure { name, description } = match request.display.clone() {
+            Some(Display::Name(name)) => Configure { name: Some(name), description: None },
+            Some(Display::Full(display)) => display,
+            None => Configure::default(),
+        };
+        let activity = Activity {
+            id: id.clone(),
+            root_id: caller.root_id.clone(),
+            name,
+            description,
+            status: ProgramStatus::Running,
+            started_at: now(),
+            ..Activity::default()
+        };
+        let limit = Limit { ledger: id.clone(), usd: None, tokens: request.token_budget, agents: request.agent_budget };
+        let aborted = CancellationToken::new();
+        let (item_places, runs, images) = Default::default();
+        let state = Mutex::new(State { activity, item_places, notable: false, started: 0, runs, images });
+        let (clock, given_up) = (Clock::default(), aborted.child_token());
+        Arc::new(Self { id, host, caller, request, options, limit, clock, aborted, given_up, state })
+    }
+
+    /// Cancels the calls in flight and stops the agents that it waits for. Spawned ones go on.
+    pub fn abort(&self) {
+        self.aborted.cancel();
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.state.lock().activity.clone()
+    }
+
+    /// The agents that it has started, in order.
+    pub fn agents(&self) -> Vec<Participant> {
+        self.state.lock().runs.iter().map(Run::summary).collect()
+    }
+
+    /// Once the program has thrown, only work that would otherwise be lost or left half done goes on.
+    pub(crate) async fn unless_given_up<T>(&self, spec: &Spec, call: impl Future<Output = Result<T>>) -> Result<T> {
+        if spec.name == agents::Run::NAME || spec.risk == Some(Risk::Write) {
+            return call.await;
+        }
+        match self.given_up.run_until_cancelled(call).await {
+            Some(result) => result,
+            None => bail!(Cancelled, "the program has ended"),
+        }
+    }
+
+    /// Counts one more agent or actor against `agents.maxPerExecution`.
+    pub(crate) fn count_start(&self, max: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.started >= max {
+            bail!(
+                Budget,
+                "this program's budget of {max} agents is spent, so this one did not start; raise agents.maxPerExecution"
+            );
+        }
+        state.started += 1;
+        Ok(())
+    }
+
+    pub(crate) fn add_run(self: &Arc<Self>, run: Run) {
+        self.state.lock().runs.push(run);
+        self.note(|activity| activity.agents.total += 1);
+    }
+
+    pub(crate) fn run_by_id(&self, id: &str) -> Option<Run> {
+        self.state.lock().runs.iter().rfind(|run| run.id() == id).cloned()
+    }
+
+    /// Waits for the spawned session agents, and fails if one failed that nobody waited for.
+    pub async fn wait_for_spawned(&self) -> Result<()> {
+        let runs = self.state.lock().runs.clone();
+        let mut failures = Vec::new();
+        for run in runs {
+            let record = run.ended().await;
+            if matches!(record.handle.status, RunStatus::Failed | RunStatus::TimedOut) && !run.is_awaited() {
+                failures.push(format!("{}: {}", record.handle.name, record.error.unwrap_or_default()));
+            }
+        }
+        if !failures.is_empty() {
+            bail!(Failed, "spawned agents failed, and the program did not wait for them:\n{}", failures.join("\n"));
+        }
+        Ok(())
+    }
+}

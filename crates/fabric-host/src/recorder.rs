@@ -1,0 +1,83 @@
+//! Saves progress in batches, so that a thousand busy agents cost a few transactions a second.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabric_api::{Participant, Result};
+use fabric_store::{Charge, Progress, Store};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::budgets::Limit;
+use crate::runs::Run;
+use crate::{Host, Program};
+
+const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(crate) struct Recorder {
+    unsaved: Mutex<Unsaved>,
+    dirty: Notify,
+    /// Holds the batch that is being saved, or that could not be.
+    batch: tokio::sync::Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Unsaved {
+    participants: HashMap<String, Participant>,
+    runs: HashMap<String, Run>,
+    programs: HashMap<String, Arc<Program>>,
+    charges: Vec<(Charge, Arc<[Limit]>)>,
+}
+
+impl Recorder {
+    pub fn participant(&self, who: Participant) {
+        self.unsaved.lock().participants.insert(who.id.clone(), who);
+        self.dirty.notify_one();
+    }
+
+    pub fn run(&self, run: &Run) {
+        self.unsaved.lock().runs.insert(run.id().into(), run.clone());
+        self.dirty.notify_one();
+    }
+
+    pub fn program(&self, program: &Arc<Program>) {
+        self.unsaved.lock().programs.insert(program.id.clone(), program.clone());
+        self.dirty.notify_one();
+    }
+
+    pub fn charge(&self, charge: Charge, limits: Arc<[Limit]>) {
+        self.unsaved.lock().charges.push((charge, limits));
+        self.dirty.notify_one();
+    }
+
+    /// Returns once everything recorded so far is in the store.
+    pub async fn save(&self, store: &Store) -> Result<()> {
+        let mut batch = self.batch.lock().await;
+        let unsaved = std::mem::take(&mut *self.unsaved.lock());
+        batch.participants.extend(unsaved.participants.into_values());
+        batch.participants.extend(unsaved.runs.values().map(Run::summary).filter(|run| run.finished_at.is_none()));
+        batch.programs.extend(unsaved.programs.values().map(|program| program.activity()));
+        for (charge, limits) in unsaved.charges {
+            limits.iter().for_each(|limit| *batch.ledgers.entry(limit.ledger.clone()).or_default() += charge.usage);
+            batch.charges.push(charge);
+        }
+        if !(batch.participants.is_empty() && batch.programs.is_empty() && batch.charges.is_empty()) {
+            store.save_progress(&batch).await?;
+            *batch = Progress::default();
+        }
+        Ok(())
+    }
+}
+
+pub(crate) async fn keep_saving(host: Arc<Host>) -> Result<()> {
+    let store = host.store().await?;
+    loop {
+        host.recorder.dirty.notified().await;
+        tokio::time::sleep(PAUSE).await;
+        if host.recorder.save(store).await.is_err() {
+            host.recorder.dirty.notify_one();
+        }
+    }
+}

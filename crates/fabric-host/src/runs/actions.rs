@@ -1,0 +1,202 @@
+//! The `agents.*` actions on one-shot runs.
+
+use std::time::Duration;
+
+use fabric_api::actions::agents::{
+    self, Cleaned, Cleanup, Log, Merge, Merged, Models, QueueMode, SetFollowUpMode, SetSteeringMode, Spawn, Wait,
+};
+use fabric_api::{
+    DeliverAs, LogView, Model, Receipt, Residency, Result, Risk, Route, RunHandle, RunLog, RunRecord, Runner, Thinking,
+    Transport, bail, error, new_id,
+};
+use fabric_store::{StoredRun, run_channel};
+use serde_json::Value;
+
+use super::ending::{load, load_stored};
+use super::handle::Command;
+use super::plan::{Plan, check_caller};
+use super::{Run, driver, log};
+use crate::Host;
+use crate::dispatch::{Call, Perform};
+use crate::participants::find;
+use crate::worktrees::Worktree;
+
+async fn start(call: &Call, request: agents::Run, spawned: bool) -> Result<Run> {
+    check_caller(call)?;
+    let plan = Plan::new(call, request).await?;
+    plan.authorize_tools(call).await?;
+    if let Some(program) = &call.program {
+        if program.given_up.is_cancelled() {
+            bail!(Cancelled, "the program ended before this agent could start");
+        }
+        program.count_start(call.settings.agents.max_per_execution)?;
+        program.clock.raise_limit(Duration::from_millis(call.settings.agents.timeout_ms));
+    }
+    driver::start(call, plan, spawned).await
+}
+
+/// Waits for a run that exists only for this caller, and stops it if the caller goes away.
+async fn attend(run: Run) -> RunRecord {
+    struct Attending(Run);
+    impl Drop for Attending {
+        fn drop(&mut self) {
+            self.0.stop("the program that waited for it was interrupted");
+        }
+    }
+    Attending(run).0.ended().await
+}
+
+/// Puts a question of the host's own to a model without tools. It costs like any run, but needs no place or approval.
+pub(crate) async fn consult(
+    call: &Call,
+    name: &str,
+    model: Option<String>,
+    task: String,
+    schema: Value,
+) -> Result<Value> {
+    let request = agents::Run {
+        task,
+        model,
+        name: Some(name.into()),
+        transport: Some(Transport::Process),
+        thinking: Some(Thinking::Low),
+        tools: Some(Vec::new()),
+        schema: schema.as_object().cloned(),
+        ..agents::Run::default()
+    };
+    let call = Call { program: None, ..call.clone() };
+    let plan = Plan { places: None, ..Plan::new(&call, request).await? };
+    let record = attend(driver::start(&call, plan, false).await?).await;
+    record.value.ok_or_else(|| error!(Failed, "{}", record.error.unwrap_or_default()))
+}
+
+/// Says that the caller has taken the run's result, so that Main is not told of it as well.
+pub(crate) async fn mark_awaited(call: &Call, who: &fabric_api::Participant) -> Result<()> {
+    if who.parent_id.as_ref() != Some(&call.caller.identity.id) {
+        return Ok(());
+    }
+    let own = call.program.as_ref().and_then(|program| program.run_by_id(&who.id));
+    call.host.runs.get(&who.id).or(own).iter().for_each(Run::mark_awaited);
+    call.host.store().await?.silence_run(&who.id).await
+}
+
+impl Perform for agents::Run {
+    async fn perform(self, call: &Call) -> Result<RunRecord> {
+        if self.residency == Some(Residency::Durable) {
+            bail!(Invalid, "only agents.spawn and agents.create take `residency`; spawn the agent, then wait for it");
+        }
+        Ok(attend(Box::pin(start(call, self, false)).await?).await)
+    }
+}
+
+impl Perform for Spawn {
+    async fn perform(self, call: &Call) -> Result<RunHandle> {
+        let run = Box::pin(start(call, self.0, true)).await?;
+        let _paused = call.program.as_ref().map(|program| program.clock.pause());
+        Ok(run.placed().await.handle)
+    }
+}
+
+impl Perform for Wait {
+    async fn perform(self, call: &Call) -> Result<RunRecord> {
+        let who = find(call, &self.id).await?;
+        mark_awaited(call, &who).await?;
+        match call.host.runs.get(&who.id) {
+            Some(run) => Ok(run.ended().await),
+            None => wait_elsewhere(&call.host, &who.id).await,
+        }
+    }
+}
+
+async fn wait_elsewhere(host: &Host, id: &str) -> Result<RunRecord> {
+    let store = host.store().await?;
+    let mut ended = store.watch(&run_channel(id)).await?;
+    loop {
+        let StoredRun { record, summary, .. } = load_stored(host, id).await?;
+        if record.handle.status.has_ended() {
+            return Ok(record);
+        }
+        tokio::select! {
+            () = ended.changed() => {}
+            () = store.died(&summary.owner_host_id) => {}
+        }
+    }
+}
+
+impl Perform for Log {
+    async fn reaches_out(&self, call: &Call) -> bool {
+        call.is_foreign(&self.id).await
+    }
+
+    async fn perform(self, call: &Call) -> Result<LogView> {
+        let id = find(call, &self.id).await?.id;
+        let (status, file) = (load(&call.host, &id).await?, call.host.config.project().log_file(&id));
+        let (run_directory, log_file) =
+            (file.parent().unwrap_or(&file).display().to_string(), file.display().to_string());
+        let page = log::read_page(file, self.lines, self.before).await?;
+        Ok(LogView::Run(Box::new(RunLog { id, run_directory, log_file, status, page })))
+    }
+}
+
+/// An ended run, and its worktree if it has one.
+async fn ended_run(call: &Call, id: &str) -> Result<(RunHandle, Option<Worktree>)> {
+    let StoredRun { record, worktree, .. } = load_stored(&call.host, &find(call, id).await?.id).await?;
+    if !record.handle.status.has_ended() {
+        bail!(Refused, "{} ({id}) is still running; wait for it or stop it first", record.handle.name);
+    }
+    Ok((record.handle, worktree.map(serde_json::from_value).transpose()?))
+}
+
+impl Perform for Merge {
+    async fn perform(self, call: &Call) -> Result<Merged> {
+        call.caller.require_tool("edit").or_else(|_| call.caller.require_tool("write"))?;
+        match ended_run(call, &self.id).await? {
+            (run, Some(worktree)) => worktree.merge(&run.name).await,
+            (run, None) => {
+                bail!(Refused, "{} ran without `worktree: true`, so its edits are already in place", run.name)
+            }
+        }
+    }
+}
+
+impl Perform for Cleanup {
+    async fn reaches_out(&self, call: &Call) -> bool {
+        call.is_foreign(&self.id).await
+    }
+
+    async fn perform(self, call: &Call) -> Result<Cleaned> {
+        match ended_run(call, &self.id).await? {
+            (_, Some(worktree)) => worktree.clean_up(self.delete_branch.unwrap_or_default()).await,
+            (_, None) => Ok(Cleaned { cleaned: true, saved: None }),
+        }
+    }
+}
+
+impl Perform for Models {
+    /// Claude's list comes from starting its binary.
+    fn risk(&self, call: &Call) -> Option<Risk> {
+        let runner = self.runner.unwrap_or_else(|| call.default_runner(None));
+        Some(if runner == Runner::Claude { Risk::Execute } else { Risk::Read })
+    }
+
+    async fn perform(self, call: &Call) -> Result<Vec<Model>> {
+        call.models(self.runner.unwrap_or_else(|| call.default_runner(None))).await
+    }
+}
+
+async fn set_mode(call: &Call, id: &str, queue: DeliverAs, mode: QueueMode) -> Result<Receipt> {
+    call.host.runs.live(&find(call, id).await?.id)?.command(Command::SetMode(queue, mode)).await?;
+    Ok(Receipt { queued: true, message_id: new_id(), routed: Route::Local, acknowledged: None })
+}
+
+impl Perform for SetSteeringMode {
+    async fn perform(self, call: &Call) -> Result<Receipt> {
+        set_mode(call, &self.id, DeliverAs::Steer, self.mode).await
+    }
+}
+
+impl Perform for SetFollowUpMode {
+    async fn perform(self, call: &Call) -> Result<Receipt> {
+        set_mode(call, &self.id, DeliverAs::FollowUp, self.mode).await
+    }
+}

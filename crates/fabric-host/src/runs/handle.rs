@@ -1,0 +1,125 @@
+//! What others hold of a live run.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use fabric_api::actions::agents::QueueMode;
+use fabric_api::text::word;
+use fabric_api::{Capability, DeliverAs, Participant, Result, RunRecord, RunStatus, bail, error};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::budgets::Limit;
+
+pub(super) enum Command {
+    Send(DeliverAs, String),
+    SetMode(DeliverAs, QueueMode),
+}
+
+pub(super) type Inbox = mpsc::UnboundedReceiver<(Command, oneshot::Sender<()>)>;
+
+#[derive(Clone)]
+pub(crate) struct Run(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    /// What never changes of its entry in the directory.
+    pub entry: Participant,
+    pub record: watch::Sender<RunRecord>,
+    pub limits: Arc<[Limit]>,
+    pub stopped: CancellationToken,
+    /// The first reason for stopping stands.
+    pub stop_reason: OnceLock<String>,
+    spawned: bool,
+    awaited: AtomicBool,
+    commands: mpsc::UnboundedSender<(Command, oneshot::Sender<()>)>,
+}
+
+impl Run {
+    pub(super) fn new(entry: Participant, record: RunRecord, limits: Arc<[Limit]>, spawned: bool) -> (Self, Inbox) {
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let (record, awaited) = (watch::Sender::new(record), AtomicBool::new(!spawned));
+        let (stopped, stop_reason) = Default::default();
+        (Self(Arc::new(Shared { entry, record, limits, stopped, stop_reason, spawned, awaited, commands })), inbox)
+    }
+
+    pub fn id(&self) -> &str {
+        &self.0.entry.id
+    }
+
+    pub fn record(&self) -> RunRecord {
+        self.0.record.borrow().clone()
+    }
+
+    pub fn summary(&self) -> Participant {
+        summarize(&self.0.entry, &self.0.record.borrow())
+    }
+
+    pub fn is_spawned(&self) -> bool {
+        self.0.spawned
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        self.0.awaited.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn mark_awaited(&self) {
+        self.0.awaited.store(true, Ordering::Relaxed);
+    }
+
+    pub fn stop(&self, reason: &str) {
+        self.0.stop_reason.get_or_init(|| reason.into());
+        self.0.stopped.cancel();
+    }
+
+    async fn when(&self, reached: impl FnMut(&RunRecord) -> bool) -> RunRecord {
+        self.0.record.subscribe().wait_for(reached).await.expect("this handle holds the sender").clone()
+    }
+
+    pub async fn ended(&self) -> RunRecord {
+        self.when(|record| record.handle.status.has_ended()).await
+    }
+
+    /// Once it is running, or it is clear that it has to wait.
+    pub(super) async fn placed(&self) -> RunRecord {
+        self.when(|record| record.handle.status != RunStatus::Queued || record.waiting.is_some()).await
+    }
+
+    /// Queues a message. Once this succeeds, the run does not complete before its model has read it.
+    pub async fn send(&self, mode: DeliverAs, text: String) -> Result<()> {
+        self.command(Command::Send(mode, text)).await
+    }
+
+    pub(super) async fn command(&self, command: Command) -> Result<()> {
+        let Participant { name, runner, capabilities, .. } = &self.0.entry;
+        if !capabilities.contains(&Capability::Steer) {
+            bail!(
+                Refused,
+                "{name} runs on {runner}, which takes one prompt and no further messages; start another agent"
+            );
+        }
+        let (reply, taken) = oneshot::channel();
+        _ = self.0.commands.send((command, reply));
+        taken
+            .await
+            .map_err(|_| error!(Refused, "{name} ({}) has ended and takes no messages; start another", self.id()))
+    }
+}
+
+/// A run's entry in the directory, which has nothing of its prompt, result or error.
+pub(super) fn summarize(entry: &Participant, record: &RunRecord) -> Participant {
+    Participant {
+        status: word(&record.handle.status),
+        cwd: Some(record.handle.cwd.clone()),
+        model: record.handle.model.clone(),
+        thinking: record.handle.thinking,
+        capabilities: if record.finished_at.is_some() { Vec::new() } else { entry.capabilities.clone() },
+        updated_at: record.updated_at,
+        finished_at: record.finished_at,
+        current_tool: record.current_tool.clone(),
+        waiting: record.waiting,
+        turns: Some(record.turns),
+        tool_calls: Some(record.tool_calls),
+        usage: Some(record.usage),
+        ..entry.clone()
+    }
+}

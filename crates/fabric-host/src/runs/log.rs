@@ -1,0 +1,122 @@
+//! A run's log: JSON lines, appended as things happen and read back a page at a time.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use fabric_api::{LogEntry, LogEvent, LogLine, LogPage, Result, now};
+
+use crate::config::Project;
+use crate::redact::{redact, redact_value};
+
+const DEFAULT_LINES: usize = 200;
+const MAX_LINES: usize = 5000;
+const BLOCK: u64 = 64 << 10;
+/// A page ends early once it is this large, unless it is still empty.
+const PAGE_BYTES: usize = 4 << 20;
+
+pub(crate) struct Log {
+    path: PathBuf,
+    file: Option<File>,
+    /// After a failed write, which may have left half a line, nothing more is written.
+    pub fault: Option<std::io::Error>,
+}
+
+impl Log {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, file: None, fault: None }
+    }
+
+    /// A full disk fails the log, never the run.
+    pub fn append(&mut self, entry: &LogEntry) {
+        if self.fault.is_none() {
+            self.fault = self.write(entry).err();
+        }
+    }
+
+    fn write(&mut self, entry: &LogEntry) -> std::io::Result<()> {
+        let mut line = serde_json::to_vec(entry)?;
+        line.push(b'\n');
+        match &mut self.file {
+            Some(file) => file.write_all(&line),
+            None => self.file.insert(Project::append_private(&self.path)?).write_all(&line),
+        }
+    }
+}
+
+/// An event as it may be kept and shown.
+pub(crate) fn entry(mut event: LogEvent) -> LogEntry {
+    let hide = |text: &mut String| {
+        if let std::borrow::Cow::Owned(redacted) = redact(text) {
+            *text = redacted;
+        }
+    };
+    match &mut event {
+        LogEvent::User { text } | LogEvent::Notice { text } | LogEvent::ToolResult { output: text, .. } => hide(text),
+        LogEvent::Assistant { text, thinking, .. } => thinking.iter_mut().chain([text]).for_each(hide),
+        LogEvent::ToolCall { args, .. } => redact_value(args),
+        LogEvent::End { error, .. } => error.iter_mut().for_each(hide),
+    }
+    LogEntry { at: now(), event }
+}
+
+/// The last whole lines before the offset `before`. Only they are read.
+pub(crate) async fn read_page(path: PathBuf, lines: Option<usize>, before: Option<u64>) -> Result<LogPage> {
+    let lines = lines.unwrap_or(DEFAULT_LINES).clamp(1, MAX_LINES);
+    let page = tokio::task::spawn_blocking(move || page(&path, lines, before)).await.map_err(std::io::Error::from)?;
+    match page {
+        Err(fault) if fault.kind() == std::io::ErrorKind::NotFound => Ok(LogPage::default()),
+        page => Ok(page?),
+    }
+}
+
+fn page(path: &Path, lines: usize, before: Option<u64>) -> std::io::Result<LogPage> {
+    let file = File::open(path)?;
+    let end = file.metadata()?.len().min(before.unwrap_or(u64::MAX));
+    let (mut start, mut bytes) = (end, Vec::new());
+    let line_ends = |bytes: &[u8]| bytes.iter().filter(|byte| **byte == b'\n').count();
+    while start > 0 && line_ends(&bytes) <= if bytes.len() < PAGE_BYTES { lines } else { 1 } {
+        start = start.saturating_sub(BLOCK.max(end - start));
+        bytes.resize((end - start) as usize, 0);
+        file.read_exact_at(&mut bytes, start)?;
+    }
+    let mut offset = start;
+    let located = bytes.split_inclusive(|byte| *byte == b'\n').map(|line| {
+        offset += line.len() as u64;
+        (offset - line.len() as u64, line)
+    });
+    // The first piece may be the end of an earlier line, and the last may still be being written.
+    let whole: Vec<(u64, &[u8])> = located
+        .skip(usize::from(start > 0))
+        .filter_map(|(offset, line)| Some((offset, line.strip_suffix(b"\n")?)))
+        .collect();
+    let to_line = |(offset, line): &(u64, &[u8])| {
+        let raw = String::from_utf8_lossy(line).into_owned();
+        LogLine { offset: *offset, parsed: serde_json::from_str(&raw).ok(), raw }
+    };
+    let events: Vec<LogLine> = whole[whole.len().saturating_sub(lines)..].iter().map(to_line).collect();
+    let before = events.first().map(|first| first.offset).filter(|offset| *offset > 0);
+    Ok(LogPage { events, has_more: before.is_some(), before })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_give_every_whole_line_once() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let lines: Vec<String> = (0..200).map(|i| format!("{i}{}", "é".repeat(random.usize(..3).pow(15)))).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, lines.join("\n") + "\nhalf a li").unwrap();
+        for size in [1, 7, 500] {
+            let mut pages = vec![page(file.path(), size, None).unwrap()];
+            while pages[0].has_more {
+                pages.insert(0, page(file.path(), size, pages[0].before).unwrap());
+            }
+            let read: Vec<String> = pages.into_iter().flat_map(|page| page.events).map(|line| line.raw).collect();
+            assert!(read == lines, "pages of {size}");
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Runs: one agent on one task, from the request to exactly one outcome.
+//!
+//! `plan` refuses what cannot work, `driver` owns a live run's state, and everyone else holds a [`Run`].
+
+mod actions;
+mod answer;
+mod backends;
+mod driver;
+mod ending;
+mod handle;
+mod log;
+mod pauses;
+mod placement;
+mod plan;
+mod queues;
+mod turns;
+
+use std::collections::HashMap;
+
+use fabric_api::{Result, error};
+use parking_lot::Mutex;
+
+pub(crate) use self::actions::{consult, mark_awaited};
+pub(crate) use self::backends::Backends;
+pub(crate) use self::ending::load;
+pub(crate) use self::handle::Run;
+use self::pauses::Pauses;
+
+/// The live runs of a host.
+#[derive(Default)]
+pub(crate) struct Runs {
+    live: Mutex<HashMap<String, Run>>,
+    pauses: Pauses,
+}
+
+impl Runs {
+    pub fn get(&self, id: &str) -> Option<Run> {
+        self.live.lock().get(id).cloned()
+    }
+
+    pub fn live(&self, id: &str) -> Result<Run> {
+        self.get(id).ok_or_else(|| error!(Refused, "the agent {id} has ended, or another session owns it"))
+    }
+
+    pub async fn stop_all(&self, reason: &str) {
+        let runs: Vec<Run> = self.live.lock().values().cloned().collect();
+        runs.iter().for_each(|run| run.stop(reason));
+        for run in runs {
+            run.ended().await;
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! `mcp.*`: the servers of `mcporter.json` files and `mcp.register`, and under Pi also Pi's own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabric_api::actions::mcp::{self, McpResult, Register, Registered, Reload, Reloaded, ServerInfo, ServerTransport};
+use fabric_api::actions::tools::ActionInfo;
+use fabric_api::text::suggest;
+use fabric_api::{Result, Risk, bail};
+use fabric_tools::mcp::{Servers, property_name, result_of};
+
+use super::session::MCP_PREFIX;
+use crate::SessionTool;
+use crate::config::Trust;
+use crate::dispatch::{Call, Perform};
+
+/// The server and the tool in the name of one of Pi's MCP tools.
+fn split(tool: &SessionTool) -> Option<(&str, &str)> {
+    tool.name.strip_prefix(MCP_PREFIX)?.split_once("__")
+}
+
+fn same_name(a: &str, b: &str) -> bool {
+    property_name(a) == property_name(b)
+}
+
+impl Call {
+    fn servers(&self) -> Result<Arc<Servers>> {
+        if !self.settings.mcp.enabled {
+            bail!(Refused, "MCP is off; set mcp.enabled to true in fabric.json");
+        }
+        let (host, mut servers) = (&self.host, self.host.tools.servers.lock());
+        if let Some(servers) = &*servers {
+            return Ok(servers.clone());
+        }
+        let project = host.config.project();
+        let mut files = Vec::from_iter(std::env::home_dir().map(|home| home.join(".mcporter/mcporter.json")));
+        files.extend((host.config.trust()? == Trust::Granted).then(|| project.servers_file()));
+        let timeout = Duration::from_millis(self.settings.mcp.call_timeout_ms);
+        let started =
+            Servers::new(files, project.config_dir.clone(), host.command_env()?, timeout, Box::new(|_, _| {}));
+        Ok(servers.insert(Arc::new(started)).clone())
+    }
+
+    /// The tools of every server that `wanted` accepts. A server that cannot be reached has none, unless it is the
+    /// only one.
+    pub(super) async fn mcp_actions(&self, wanted: Option<&str>) -> Result<Vec<ActionInfo>> {
+        if !self.settings.mcp.enabled {
+            return Ok(Vec::new());
+        }
+        let is_wanted = |server: &str| wanted.is_none_or(|wanted| same_name(wanted, server));
+        let servers = self.servers()?;
+        let own: Vec<ServerInfo> = servers.list()?.into_iter().filter(|server| is_wanted(&server.name)).collect();
+        let mut actions = Vec::new();
+        for tools in futures::future::join_all(own.iter().map(|server| servers.tools(&server.name))).await {
+            actions.extend(if wanted.is_some() { tools? } else { tools.unwrap_or_default() });
+        }
+        for tool in self.added_tools().await? {
+            let Some((server, name)) = split(&tool).filter(|(server, _)| is_wanted(server)) else { continue };
+            actions.push(ActionInfo {
+                reference: format!("mcp.{}.{}", property_name(server), property_name(name)),
+                provider: "mcp".into(),
+                name: name.into(),
+                description: tool.description.clone(),
+                input_schema: tool.parameters.clone(),
+                risk: Risk::Network,
+                namespace: Some(server.into()),
+            });
+        }
+        Ok(actions)
+    }
+}
+
+impl Perform for mcp::Servers {
+    async fn perform(self, call: &Call) -> Result<Vec<ServerInfo>> {
+        let mut servers = call.servers()?.list()?;
+        for (name, _) in call.added_tools().await?.iter().filter_map(split) {
+            if !servers.iter().any(|server| same_name(&server.name, name)) {
+                let description = Some("One of Pi's own servers".into());
+                servers.push(ServerInfo { name: name.into(), description, transport: ServerTransport::Stdio });
+            }
+        }
+        Ok(servers)
+    }
+}
+
+impl Perform for mcp::Call {
+    async fn perform(self, call: &Call) -> Result<McpResult> {
+        let (servers, arguments) = (call.servers()?, self.args.unwrap_or_default());
+        let is_own = servers.list()?.iter().any(|server| same_name(&server.name, &self.server));
+        if let Some(session) = call.session_tools().filter(|_| !is_own) {
+            let tools = call.added_tools().await?;
+            let of_server: Vec<(&str, &str)> = (tools.iter())
+                .filter_map(|tool| split(tool).map(|(server, name)| (server, name, tool)))
+                .filter_map(|(server, name, tool)| same_name(server, &self.server).then_some((name, &*tool.name)))
+                .collect();
+            if let Some((_, whole_name)) = of_server.iter().find(|(name, _)| same_name(name, &self.tool)) {
+                let outcome = session.call(whole_name, arguments).await?;
+                if outcome.is_error {
+                    bail!(Failed, "{}", outcome.text());
+                }
+                return result_of(outcome.structured_content);
+            }
+            if !of_server.is_empty() {
+                let others = suggest(&self.tool, of_server.iter().map(|(name, _)| *name));
+                bail!(NotFound, "the MCP server {} has no tool `{}`; {others}", self.server, self.tool);
+            }
+        }
+        servers.call(&self.server, &self.tool, arguments).await
+    }
+}
+
+impl Perform for Register {
+    async fn perform(self, call: &Call) -> Result<Registered> {
+        if !call.settings.mcp.allow_dynamic_servers {
+            bail!(Denied, "mcp.register is off; set mcp.allowDynamicServers to true in fabric.json");
+        }
+        if self.command.is_some() {
+            call.caller.require_tool("bash")?;
+        }
+        let registered = self.name.clone();
+        call.servers()?.register(self)?;
+        Ok(Registered { registered })
+    }
+}
+
+impl Perform for Reload {
+    async fn perform(self, call: &Call) -> Result<Reloaded> {
+        call.host.tools.close().await;
+        Ok(Reloaded { servers: mcp::Servers {}.perform(call).await?.into_iter().map(|server| server.name).collect() })
+    }
+}

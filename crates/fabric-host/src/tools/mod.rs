@@ -1,0 +1,53 @@
+//! What programs reach besides agents and the mesh: core tools, other extensions' tools and MCP servers.
+
+mod core;
+mod discovery;
+mod mcp;
+mod session;
+
+use std::sync::Arc;
+
+use fabric_api::{Result, Risk};
+use fabric_runners::Marker;
+use fabric_tools::mcp::Servers;
+use parking_lot::Mutex;
+
+pub(crate) use self::core::{ReadGate, tool_risk};
+pub(crate) use self::session::ExtensionCall;
+use crate::Host;
+use crate::dispatch::Call;
+
+#[derive(Default)]
+pub(crate) struct Tools {
+    /// Carried by the commands and servers of this host's own programs, which so end with it.
+    marker: Mutex<Option<Marker>>,
+    servers: Mutex<Option<Arc<Servers>>>,
+}
+
+impl Tools {
+    pub async fn close(&self) {
+        let servers = self.servers.lock().take();
+        if let Some(servers) = servers {
+            servers.close().await;
+        }
+    }
+}
+
+impl Host {
+    fn command_env(&self) -> Result<Vec<(String, String)>> {
+        let mut marker = self.tools.marker.lock();
+        Ok(match &*marker {
+            Some(marker) => marker.env(),
+            None => marker.insert(self.supervisor.mark()?).env(),
+        })
+    }
+}
+
+impl Call {
+    /// The risk of a tool that a child or a program is given, by its name.
+    pub fn risk_of_tool(&self, name: &str) -> Risk {
+        let capture = &self.settings.capture;
+        let of_server = name.starts_with(session::MCP_PREFIX).then_some(Risk::Network);
+        tool_risk(name).or(capture.risks.get(name).copied()).or(of_server).unwrap_or(capture.default_risk)
+    }
+}

@@ -1,0 +1,81 @@
+//! The one mechanism for addressed messages: control commands, notices to Main, actors' mail and questions.
+//!
+//! - A letter is stored before its sender is told that it is queued.
+//! - A recipient's letters keep the order in which they were posted.
+
+use fabric_api::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Json, Row, Store, Tx, Watch, params};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Letter<T> {
+    pub id: String,
+    pub sequence: i64,
+    pub body: T,
+}
+
+impl<T: DeserializeOwned> Letter<T> {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self { id: row.get(0)?, sequence: row.get(1)?, body: row.get::<Json<T>>(2)?.0 })
+    }
+}
+
+fn channel(recipient: &str) -> String {
+    format!("inbox:{recipient}")
+}
+
+/// Posting an id that is still waiting changes nothing.
+pub(crate) async fn post(tx: &mut Tx, recipient: &str, id: &str, body: &(impl Serialize + Sync)) -> Result<()> {
+    let sql = "INSERT INTO inbox (recipient, sequence, id, posted_at, body) VALUES (?1, ?2, ?3, ?4, ?5)
+        ON CONFLICT (id) DO NOTHING";
+    let (sequence, now) = (tx.next("inbox").await?, tx.now());
+    tx.execute(sql, params![recipient, sequence, id, now, Json(body)]).await?;
+    tx.ring(channel(recipient));
+    Ok(())
+}
+
+pub(crate) async fn remove(tx: &mut Tx, id: &str) -> Result<bool> {
+    Ok(tx.execute("DELETE FROM inbox WHERE id = ?1", params![id]).await? > 0)
+}
+
+impl Store {
+    pub async fn post(&self, recipient: &str, id: &str, body: &(impl Serialize + Sync)) -> Result<()> {
+        let mut tx = self.begin().await?;
+        post(&mut tx, recipient, id, body).await?;
+        tx.commit().await
+    }
+
+    pub async fn watch_inbox(&self, recipient: &str) -> Result<Watch> {
+        self.watch(&channel(recipient)).await
+    }
+
+    /// The letters past `after`. They stay until they are removed.
+    pub async fn letters<T: DeserializeOwned>(&self, recipient: &str, after: i64) -> Result<Vec<Letter<T>>> {
+        let sql = "SELECT id, sequence, body FROM inbox WHERE recipient = ?1 AND sequence > ?2 ORDER BY sequence";
+        self.read().await?.query(sql, params![recipient, after]).await?.iter().map(Letter::from_row).collect()
+    }
+
+    /// Removes and returns a recipient's letters, so that each is acted on at most once.
+    pub async fn take_letters<T: DeserializeOwned>(&self, recipient: &str) -> Result<Vec<Letter<T>>> {
+        let tx = self.begin().await?;
+        let sql = "DELETE FROM inbox WHERE recipient = ?1 RETURNING id, sequence, body";
+        let rows = tx.query(sql, params![recipient]).await?;
+        tx.commit().await?;
+        let mut letters = rows.iter().map(Letter::from_row).collect::<Result<Vec<_>>>()?;
+        letters.sort_by_key(|letter| letter.sequence);
+        Ok(letters)
+    }
+
+    /// Gives how many of the letters were still waiting.
+    pub async fn remove_letters(&self, ids: &[String]) -> Result<usize> {
+        let mut tx = self.begin().await?;
+        let mut removed = 0;
+        for id in ids {
+            removed += usize::from(remove(&mut tx, id).await?);
+        }
+        tx.commit().await?;
+        Ok(removed)
+    }
+}

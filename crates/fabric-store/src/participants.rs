@@ -1,0 +1,84 @@
+//! The directory of roots, agents and actors.
+
+use fabric_api::text::word;
+use fabric_api::{Millis, Participant, Result};
+
+use crate::{Json, Row, Store, Tx, params};
+
+/// Rings whenever a participant or a program's activity changes.
+pub const DIRECTORY: &str = "directory";
+
+/// The most past agents that one list gives.
+const LISTED: i64 = 5000;
+
+/// Adds a participant, or moves it to the host that it now names.
+pub(crate) async fn enlist(tx: &mut Tx, who: &Participant) -> Result<()> {
+    let sql = "INSERT INTO participants (id, kind, root_id, parent_id, program_id, host_id, started_at, record)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+        ON CONFLICT (id) DO UPDATE SET root_id = ?3, parent_id = ?4, host_id = ?6, record = ?8, ended_at = NULL";
+    let Participant { id, root_id, owner_host_id, started_at, .. } = who;
+    let (parent, program) = (who.parent_id.as_deref(), who.program_id.as_deref());
+    tx.execute(sql, params![id, word(&who.kind), root_id, parent, program, owner_host_id, *started_at, Json(who)])
+        .await?;
+    tx.ring(DIRECTORY);
+    Ok(())
+}
+
+/// Saves a participant's state, which takes it out of the directory if it has `finished_at`.
+///
+/// Invariant: nothing changes once it has left or another host owns it, and `false` says so.
+pub(crate) async fn update(tx: &mut Tx, who: &Participant) -> Result<bool> {
+    let sql = "UPDATE participants SET record = ?3, ended_at = ?4 WHERE id = ?1 AND host_id = ?2 AND ended_at IS NULL";
+    tx.ring(DIRECTORY);
+    Ok(tx.execute(sql, params![&who.id, &who.owner_host_id, Json(who), who.finished_at]).await? > 0)
+}
+
+fn records(rows: Vec<Row>) -> Result<Vec<Participant>> {
+    rows.iter().map(|row| Ok(row.get::<Json<Participant>>(0)?.0)).collect()
+}
+
+impl Store {
+    pub async fn enlist(&self, who: &Participant) -> Result<()> {
+        let mut tx = self.begin().await?;
+        enlist(&mut tx, who).await?;
+        tx.commit().await
+    }
+
+    pub async fn update_participant(&self, who: &Participant) -> Result<bool> {
+        let mut tx = self.begin().await?;
+        let updated = update(&mut tx, who).await?;
+        tx.commit().await?;
+        Ok(updated)
+    }
+
+    /// Up to two participants whose ids start with `prefix`, an exact match first.
+    pub async fn participants_by_prefix(&self, prefix: &str) -> Result<Vec<Participant>> {
+        let sql = "SELECT record FROM participants WHERE id >= ?1 AND id < ?2 ORDER BY id LIMIT 2";
+        records(self.read().await?.query(sql, params![prefix, format!("{prefix}{}", char::MAX)]).await?)
+    }
+
+    /// Everyone who has not left, oldest first. Their hosts may have died.
+    pub async fn directory(&self) -> Result<Vec<Participant>> {
+        let sql = "SELECT record FROM participants WHERE ended_at IS NULL ORDER BY started_at";
+        records(self.read().await?.query(sql, params![]).await?)
+    }
+
+    /// The agents under a root, ended ones too, oldest first.
+    pub async fn lineage(&self, root_id: &str) -> Result<Vec<Participant>> {
+        let sql = "SELECT record FROM participants WHERE root_id = ?1 AND kind = 'agent'
+            ORDER BY started_at DESC LIMIT ?2";
+        let mut agents = records(self.read().await?.query(sql, params![root_id, LISTED]).await?)?;
+        agents.reverse();
+        Ok(agents)
+    }
+
+    /// Forgets roots that left before `before`, with the notices that never reached them.
+    pub async fn prune_roots(&self, before: Millis) -> Result<()> {
+        let tx = self.begin().await?;
+        let letters = "DELETE FROM inbox WHERE posted_at < ?1
+            AND recipient IN (SELECT id FROM participants WHERE ended_at < ?1 AND kind = 'root')";
+        tx.execute(letters, params![before]).await?;
+        tx.execute("DELETE FROM participants WHERE ended_at < ?1 AND kind = 'root'", params![before]).await?;
+        tx.commit().await
+    }
+}

@@ -1,0 +1,140 @@
+//! Runs. The full record is written at the start and at the end; progress in between goes to the directory.
+
+use std::collections::BTreeMap;
+
+use fabric_api::{Activity, Millis, Notice, Participant, Result, RunRecord, Usage, bail};
+use serde_json::Value;
+
+use crate::ledgers::{self, Charge, Ledger, ledger_channel};
+use crate::{Json, Store, inbox, params, participants};
+
+/// Rings when the run ends.
+pub fn run_channel(id: &str) -> String {
+    format!("run:{id}")
+}
+
+/// The id of the notice that tells Main of a run's end.
+pub fn run_notice_id(id: &str) -> String {
+    format!("ended:{id}")
+}
+
+pub struct NewRun<'a> {
+    pub record: &'a RunRecord,
+    pub summary: &'a Participant,
+    pub worktree: Option<Value>,
+    pub announce: bool,
+    /// The ledgers that count agents, each with the most that it may count.
+    pub quotas: &'a [(String, u64)],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredRun {
+    pub record: RunRecord,
+    pub summary: Participant,
+    pub worktree: Option<Value>,
+}
+
+/// What has changed in a host since it last saved.
+#[derive(Default)]
+pub struct Progress {
+    pub participants: Vec<Participant>,
+    pub programs: Vec<Activity>,
+    pub charges: Vec<Charge>,
+    pub ledgers: BTreeMap<String, Usage>,
+}
+
+impl Store {
+    /// Invariant: the run is counted in every quota or in none, so racing hosts cannot exceed one.
+    pub async fn create_run(&self, run: NewRun<'_>) -> Result<()> {
+        let mut tx = self.begin().await?;
+        for (ledger, limit) in run.quotas {
+            if ledgers::add(&mut tx, ledger, Ledger { agents: 1, ..Ledger::default() }).await? > *limit {
+                bail!(Budget, "the agent budget of {limit} is spent, so this agent did not start; raise agentBudget");
+            }
+        }
+        let sql = "INSERT INTO runs (id, record, worktree, announce) VALUES (?1, ?2, ?3, ?4)";
+        let worktree = run.worktree.map(|worktree| worktree.to_string());
+        tx.execute(sql, params![&run.summary.id, Json(run.record), worktree, run.announce]).await?;
+        participants::enlist(&mut tx, run.summary).await?;
+        tx.commit().await
+    }
+
+    pub async fn save_progress(&self, progress: &Progress) -> Result<()> {
+        let mut tx = self.begin().await?;
+        for participant in &progress.participants {
+            participants::update(&mut tx, participant).await?;
+        }
+        for activity in &progress.programs {
+            let sql = "INSERT INTO programs (id, host_id, started_at, activity) VALUES (?1, ?2, ?3, ?4)
+                ON CONFLICT (id) DO UPDATE SET host_id = ?2, started_at = ?3, activity = ?4";
+            tx.execute(sql, params![&activity.id, self.host_id(), activity.started_at, Json(activity)]).await?;
+            tx.ring(participants::DIRECTORY);
+        }
+        for charge in &progress.charges {
+            ledgers::itemize(&mut tx, charge).await?;
+        }
+        for (id, usage) in &progress.ledgers {
+            ledgers::add(&mut tx, id, Ledger { usage: *usage, agents: 0 }).await?;
+        }
+        tx.commit().await
+    }
+
+    /// Ends a run, or gives `false` if it has already ended.
+    ///
+    /// Invariant: the first outcome wins, and commits together with its notice unless somebody has waited for it.
+    pub async fn end_run(&self, run: &StoredRun, notice: Option<&Notice>) -> Result<bool> {
+        let Participant { id, root_id, .. } = &run.summary;
+        let mut tx = self.begin().await?;
+        if !participants::update(&mut tx, &run.summary).await? {
+            return Ok(false);
+        }
+        let sql = "UPDATE runs SET record = ?2, worktree = ?3 WHERE id = ?1 RETURNING announce";
+        let row = tx.first(sql, params![id, Json(&run.record), run.worktree.as_ref().map(Value::to_string)]).await?;
+        if let (Some(row), Some(notice)) = (row, notice)
+            && row.get(0)?
+        {
+            inbox::post(&mut tx, root_id, &notice.id, notice).await?;
+        }
+        tx.ring(run_channel(id));
+        tx.ring(ledger_channel(root_id));
+        tx.commit_synced().await?;
+        Ok(true)
+    }
+
+    /// Makes sure that Main is not told of a run's end, whether or not it has ended.
+    pub async fn silence_run(&self, id: &str) -> Result<()> {
+        let mut tx = self.begin().await?;
+        tx.execute("UPDATE runs SET announce = 0 WHERE id = ?1", params![id]).await?;
+        inbox::remove(&mut tx, &run_notice_id(id)).await?;
+        tx.commit().await
+    }
+
+    pub async fn run(&self, id: &str) -> Result<Option<StoredRun>> {
+        let sql =
+            "SELECT runs.record, participants.record, worktree FROM runs JOIN participants USING (id) WHERE id = ?1";
+        let Some(row) = self.read().await?.first(sql, params![id]).await? else { return Ok(None) };
+        let worktree = row.get::<Option<String>>(2)?.map(|text| serde_json::from_str(&text)).transpose()?;
+        Ok(Some(StoredRun { record: row.get::<Json<_>>(0)?.0, summary: row.get::<Json<_>>(1)?.0, worktree }))
+    }
+
+    /// Some runs that ended before `before`, each with its worktree.
+    pub async fn expired_runs(&self, before: Millis, after_id: &str) -> Result<Vec<(String, Option<String>)>> {
+        let sql = "SELECT id, worktree FROM participants JOIN runs USING (id)
+            WHERE ended_at < ?1 AND id || '' > ?2 ORDER BY id || '' LIMIT 500";
+        let rows = self.read().await?.query(sql, params![before, after_id]).await?;
+        rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect()
+    }
+
+    /// Forgets runs, and the programs that started before `before`. What they cost stays.
+    pub async fn forget_runs(&self, ids: &[String], before: Millis) -> Result<()> {
+        let tx = self.begin().await?;
+        for id in ids {
+            tx.execute("DELETE FROM runs WHERE id = ?1", params![id]).await?;
+            tx.execute("DELETE FROM participants WHERE id = ?1", params![id]).await?;
+        }
+        let ledgers = "DELETE FROM ledgers WHERE id IN (SELECT id FROM programs WHERE started_at < ?1)";
+        tx.execute(ledgers, params![before]).await?;
+        tx.execute("DELETE FROM programs WHERE started_at < ?1", params![before]).await?;
+        tx.commit().await
+    }
+}

@@ -1,0 +1,56 @@
+//! A program's progress on standard error: live on a terminal, and plain lines elsewhere.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use fabric_api::Report;
+use fabric_host::{Host, Program};
+use fabric_ui::progress::{Narrator, live_lines, summary};
+
+use crate::shell;
+
+const FRAME: Duration = Duration::from_millis(100);
+
+pub struct Progress<'a> {
+    program: &'a Program,
+    /// `None` on a terminal.
+    narrator: Option<Narrator>,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        let live = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        Self { program, narrator: (!live).then(Narrator::default) }
+    }
+
+    pub async fn follow(&mut self, host: &Host) {
+        let mut changes = host.changes();
+        while changes.changed().await.is_ok() {
+            tokio::time::sleep(FRAME).await;
+            changes.mark_unchanged();
+            self.draw();
+        }
+    }
+
+    fn draw(&mut self) {
+        let (activity, agents) = (self.program.activity(), self.program.agents());
+        match &mut self.narrator {
+            Some(narrator) => narrator.news(&activity, &agents).iter().for_each(|line| shell::say(line)),
+            None => {
+                let size = rustix::termios::tcgetwinsize(std::io::stderr()).ok().filter(|size| size.ws_col > 0);
+                let (width, height) = size.map_or((80, 24), |size| (size.ws_col, size.ws_row));
+                shell::show_live(live_lines(&activity, &agents, width.into(), usize::from(height / 2).max(2)));
+            }
+        }
+    }
+
+    pub fn close(mut self, report: &Report) {
+        if self.narrator.is_some() {
+            self.draw();
+        }
+        shell::show_live(Vec::new());
+        if report.agents.total > 0 {
+            shell::say(&summary(report, &self.program.agents()));
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! `fabric run`: the value goes to standard output, and everything else to standard error.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use fabric_api::text::word;
+use fabric_api::{Code, Display, ExecRequest, ProgramStatus, Report, Result, Runner};
+use fabric_host::{Host, Program, ProgramOptions, format_value};
+
+use super::program::Source;
+use super::{Context, FAILED, INTERRUPTED, REFUSED, progress};
+use crate::shell;
+
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    source: Source,
+    /// Text that the program reads as π.KEY
+    #[arg(short, long = "string", value_name = "KEY=VALUE", value_parser = key_value, allow_hyphen_values = true)]
+    strings: Vec<(String, String)>,
+    /// The runner of agents that name none: pi, claude, veda or native
+    #[arg(long, value_parser = runner)]
+    runner: Option<Runner>,
+    /// The model of agents that name none
+    #[arg(long)]
+    model: Option<String>,
+    /// Start no agent, and no further request, once this many dollars are spent
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    budget_usd: Option<f64>,
+    /// The same, in input and output tokens
+    #[arg(long, value_name = "TOKENS")]
+    token_budget: Option<u64>,
+}
+
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+fn runner(name: &str) -> serde_json::Result<Runner> {
+    serde_json::from_value(name.into())
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| amount.is_finite() && *amount > 0.0);
+    amount.ok_or("give an amount above zero, such as 2.50")
+}
+
+impl Run {
+    pub async fn execute(self, context: &Context) -> u8 {
+        let refused = |error: fabric_api::Error| {
+            let report = Report { status: ProgramStatus::Failed, error: Some(error.message), ..Report::default() };
+            shell::say(&format!("error: {}", report.error.as_deref().unwrap_or_default()));
+            if context.json {
+                _ = context.show(&report, |_| String::new());
+            }
+            REFUSED
+        };
+        let host = match self.host(context) {
+            Ok(host) => host,
+            Err(error) => return refused(error),
+        };
+        let status = self.run(&host, context).await.unwrap_or_else(refused);
+        host.shut_down().await;
+        status
+    }
+
+    fn host(&self, context: &Context) -> Result<Arc<Host>> {
+        let mut flags = context.settings.clone();
+        flags.overrides.extend(self.runner.map(|runner| format!("agents.runner={}", word(&runner))));
+        flags.overrides.extend(self.budget_usd.map(|usd| format!("agents.budgetUsd={usd}")));
+        for section in ["agents", "agents.claude", "agents.veda"] {
+            flags.overrides.extend(self.model.as_ref().map(|model| format!("{section}.model={model}")));
+        }
+        let host = flags.host(true)?;
+        host.warm();
+        host.settings()?;
+        Ok(host)
+    }
+
+    async fn run(self, host: &Arc<Host>, context: &Context) -> Result<u8> {
+        let request = ExecRequest {
+            code: Some(Code::Text(self.source.read(host).await?)),
+            strings: Some(self.strings.into_iter().collect()),
+            token_budget: self.token_budget,
+            display: self.source.name().map(Display::Name),
+            ..ExecRequest::default()
+        };
+        let program = host.program(request, ProgramOptions { on_print: Some(shell::say) });
+        let interrupted = shell::interruption()?;
+        let mut progress = progress::Progress::new(&program);
+        let mut finishing = pin!(finish(host, &program));
+        let (report, status, format) = tokio::select! {
+            finished = &mut finishing => finished,
+            () = progress.follow(host) => unreachable!("the host outlives its program"),
+            () = interrupted => {
+                program.abort();
+                host.stop_agents("the command was interrupted").await;
+                let (report, _, format) = finishing.await;
+                let error = Some("the program was interrupted".into());
+                (Report { status: ProgramStatus::Stopped, error, ..report }, INTERRUPTED, format)
+            }
+        };
+        progress.close(&report);
+        let printed = match &report.value {
+            _ if context.json => context.show(&report, |_| String::new()),
+            Some(value) => shell::print(&format_value(value, format)),
+            None => Ok(()),
+        };
+        Ok(printed.map_or_else(|error| context.fail(&error), |()| status))
+    }
+}
+
+/// Runs the program, then waits for the agents that it left running.
+async fn finish(host: &Host, program: &Arc<Program>) -> (Report, u8, fabric_api::ResultFormat) {
+    let outcome = program.run().await;
+    let mut report = outcome.report;
+    report.error.iter().for_each(|error| shell::say(&format!("error: {error}")));
+    if let Err(unseen) = program.wait_for_spawned().await
+        && report.error.is_none()
+    {
+        shell::say(&format!("error: {unseen}"));
+        (report.status, report.error) = (ProgramStatus::Failed, Some(unseen.message));
+    }
+    if let Err(fault) = host.deliver_waiting().await {
+        shell::say(&format!("warning: {fault}"));
+    }
+    let report = program.settle(report).await;
+    let status = match report.status {
+        ProgramStatus::Completed => 0,
+        _ if outcome.refused => REFUSED,
+        _ => FAILED,
+    };
+    (report, status, outcome.format)
+}

@@ -1,0 +1,161 @@
+//! The front end of a command in a shell: Main is standard error, and the person is at the terminal, if there is one.
+
+use std::io::{IsTerminal, Write};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use fabric_api::text::printable;
+use fabric_api::{Notice, Result, error};
+use fabric_host::config::{Project, Sources, parse_override};
+use fabric_host::{FrontEnd, Host, HostOptions, Role, Root};
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// The flags that every command has for finding its settings.
+#[derive(clap::Args, Clone, Default)]
+pub struct SettingFlags {
+    /// Override a key of fabric.json, such as agents.maxConcurrent=8
+    #[arg(short = 'c', long = "config", value_name = "SETTING=VALUE", global = true)]
+    pub overrides: Vec<String>,
+    /// Trust this project's settings, programs and MCP servers for this command
+    #[arg(long, global = true)]
+    pub trust: bool,
+}
+
+impl SettingFlags {
+    /// The root that a process started in the working directory is. `program` is what it is a session of.
+    pub fn root(&self, program: &str) -> Result<Root> {
+        let cwd = std::env::current_dir().map_err(|fault| error!(Invalid, "the working directory is gone: {fault}"))?;
+        let overrides = self.overrides.iter().map(|assignment| parse_override(assignment)).collect::<Result<_>>()?;
+        let sources = Sources { project: Project::locate(&cwd)?, trust: self.trust.then_some(true), overrides };
+        Ok(Root { sources, cwd, program: program.into(), session_id: None, listed: true, strict: false })
+    }
+
+    /// The host of a command. One that only looks or steers is not `listed` as a participant.
+    pub fn host(&self, listed: bool) -> Result<Arc<Host>> {
+        new_host(Role::Root(Root { listed, ..self.root("shell")? }), Arc::new(Shell::default()))
+    }
+}
+
+pub fn new_host(role: Role, front: Arc<dyn FrontEnd>) -> Result<Arc<Host>> {
+    Ok(Host::new(HostOptions {
+        role,
+        front,
+        executable: std::env::current_exe()?,
+        extension: crate::embedded::extension,
+    }))
+}
+
+/// Resolves at Ctrl-C, a hang-up or SIGTERM. They are caught from this call on.
+pub fn interruption() -> Result<impl Future<Output = ()>> {
+    let [interrupt, terminate, hang_up] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hang_up.recv() => {}
+        }
+    })
+}
+
+/// Standard error, with live lines kept below whatever else is written.
+struct Screen {
+    live: Vec<String>,
+    /// Live lines would overwrite what a person is typing.
+    asking: bool,
+}
+
+static SCREEN: Mutex<Screen> = Mutex::new(Screen { live: Vec::new(), asking: false });
+
+impl Screen {
+    fn draw(&mut self, above: &str, live: Vec<String>) {
+        let erase = if self.live.is_empty() { String::new() } else { format!("\x1b[{}F\x1b[J", self.live.len()) };
+        self.live = if self.asking { Vec::new() } else { live };
+        let below: String = self.live.iter().flat_map(|line| [line, "\n"]).collect();
+        _ = std::io::stderr().write_all(format!("{erase}{above}{below}").as_bytes());
+    }
+}
+
+/// Writes a line to standard error.
+pub fn say(text: &str) {
+    let mut screen = SCREEN.lock();
+    let live = screen.live.clone();
+    screen.draw(&format!("{}\n", printable(text)), live);
+}
+
+/// Replaces the live lines, each of which must fit the terminal's width.
+pub fn show_live(lines: Vec<String>) {
+    let mut screen = SCREEN.lock();
+    if screen.live != lines {
+        screen.draw("", lines);
+    }
+}
+
+/// Writes a result to standard output: as it is into a pipe, and with control characters made visible on a terminal.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    let text = if stdout.is_terminal() { printable(text) } else { text.into() };
+    let end = if text.ends_with('\n') { "" } else { "\n" };
+    match write!(stdout, "{text}{end}").and_then(|()| stdout.flush()) {
+        Err(fault) if fault.kind() != std::io::ErrorKind::BrokenPipe => Err(fault.into()),
+        _ => Ok(()),
+    }
+}
+
+#[derive(Default)]
+struct Shell {
+    keyboard: tokio::sync::Mutex<Option<Lines<BufReader<tokio::io::Stdin>>>>,
+}
+
+struct Asking;
+
+impl Asking {
+    fn begin() -> Self {
+        SCREEN.lock().asking = true;
+        Self
+    }
+}
+
+impl Drop for Asking {
+    fn drop(&mut self) {
+        SCREEN.lock().asking = false;
+    }
+}
+
+#[async_trait]
+impl FrontEnd for Shell {
+    async fn deliver(&self, host: &Host, notices: Vec<Notice>) {
+        notices.iter().for_each(|notice| say(&notice.render()));
+        let ids: Vec<String> = notices.into_iter().map(|notice| notice.id).collect();
+        if let Err(fault) = host.confirm_delivery(&ids).await {
+            self.warn(&fault.message);
+        }
+    }
+
+    async fn choose(&self, question: &str, choices: &[String]) -> Option<String> {
+        if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+            return None;
+        }
+        let mut keyboard = self.keyboard.lock().await;
+        let keyboard = keyboard.get_or_insert_with(|| BufReader::new(tokio::io::stdin()).lines());
+        let _asking = Asking::begin();
+        say(question);
+        choices.iter().zip(1..).for_each(|(choice, number)| say(&format!("  {number}. {choice}")));
+        loop {
+            say("Type a number, or nothing to decline:");
+            let typed = keyboard.next_line().await.ok()??;
+            let typed = Some(typed.trim()).filter(|typed| !typed.is_empty())?;
+            let by_number = || choices.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
+            if let Some(choice) = choices.iter().find(|choice| choice.eq_ignore_ascii_case(typed)).or_else(by_number) {
+                return Some(choice.clone());
+            }
+        }
+    }
+
+    fn warn(&self, text: &str) {
+        say(&format!("warning: {text}"));
+    }
+}
