@@ -26,7 +26,7 @@ for (const [transport, install] of Object.entries({ tmux, screen, localterm, her
     const { terminal, running, session } = await watch(world);
     await until("the transcript", () => /Looking .\[2Jaround\.[^]*bash/.test(terminal.screen(session)));
     terminal.type(session, "turn left; then `stop`");
-    await until("the message to be taken", () => terminal.screen(session).includes("[queued"));
+    await until("the message to be taken", () => terminal.screen(session).includes("> turn left"));
     release(world);
     const { value } = await report(running);
     assert.deepEqual([value.text, value.transport], ["ack: turn left; then `stop`", transport]);
