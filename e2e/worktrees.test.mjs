@@ -59,8 +59,9 @@ test("the set-up command runs first, and its failure fails the run before anythi
   const failed = await world.run(`return agents.run(${request("true")});`, ...setUp("echo out of disk; exit 1"));
   assert.match(failed.error ?? failed.value.error, /worktreeSetup.*out of disk/);
   assert.deepEqual([world.model.requests.length, leftovers(world)], [0, ""]);
-  const { text, changes } = await edit(world, "cat deps; touch mine", {}, ...setUp("echo installed > deps"));
+  const { text, changes } = await edit(world, "cat deps; touch mine", {}, ...setUp("echo installed > deps; sleep 600 &"));
   assert.deepEqual([text.trim(), changes.files], ["installed", ["mine"]]);
+  await noProcesses(world);
 });
 
 for (const signal of ["SIGINT", "SIGKILL"]) {
@@ -91,12 +92,15 @@ test("a worktree is not merged or removed under its running agent", async (world
   assert.deepEqual(refusals, ["refused", "refused"]);
 });
 
-test("started from a git hook, neither Fabric nor the agent touches the hook's checkout", async (world) => {
-  const before = world.git("rev-parse", "HEAD");
-  Object.assign(world.env, { GIT_DIR: join(world.project, ".git"), GIT_INDEX_FILE: join(world.project, ".git/index") });
-  const { changes } = await edit(world, "touch own && git add own && git commit -qm own && touch left");
-  assert.deepEqual([changes.files, world.git("rev-parse", "HEAD"), world.git("status", "-s")], [["left", "own"], before, ""]);
-});
+for (const runner of ["native", "pi"]) {
+  test(`under a git hook, a ${runner} agent has the hook's index in the checkout and its own in a worktree`, async (world) => {
+    const [before, index] = [world.git("rev-parse", "HEAD"), join(world.project, ".git/index")];
+    Object.assign(world.env, { GIT_DIR: join(world.project, ".git"), GIT_INDEX_FILE: index });
+    const { changes } = await edit(world, "touch own && git add own && git commit -qm own && touch left", { runner });
+    assert.deepEqual([changes.files, world.git("rev-parse", "HEAD"), world.git("status", "-s")], [["left", "own"], before, ""]);
+    assert.equal((await edit(world, "echo $GIT_INDEX_FILE", { runner, worktree: false })).text.trim(), index);
+  });
+}
 
 test("outside a repository the request is refused", async (world) => {
   const { error } = await world.run(`return agents.run(${request("true", { cwd: world.home })});`);

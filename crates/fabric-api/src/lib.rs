@@ -7,6 +7,7 @@ mod arguments;
 pub mod catalog;
 mod error;
 pub mod generate;
+pub mod git_env;
 mod records;
 pub mod settings;
 pub mod text;

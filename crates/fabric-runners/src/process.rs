@@ -67,6 +67,10 @@ pub struct Process {
 impl Process {
     pub fn start(supervisor: &Supervisor, program: &Program, mut command: Command) -> Result<Self> {
         let marker = supervisor.mark()?;
+        let cwd = command.as_std().get_current_dir().map(std::path::Path::to_owned);
+        for variable in cwd.iter().flat_map(|cwd| fabric_api::git_env::wrong_in(cwd)) {
+            command.env_remove(variable);
+        }
         command.envs(marker.env()).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| error!(Failed, "cannot start {}: {cause}", program.name))?;
         let (Some(stdin), Some(output), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())

@@ -4,21 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
-use fabric_api::{Result, error, text};
+use fabric_api::{Result, error, git_env, text};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-
-/// What git sets for its hooks and aliases. Inherited, they would aim a command at the caller's checkout.
-pub const LOCATION_VARIABLES: [&str; 8] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_IMPLICIT_WORK_TREE",
-    "GIT_NAMESPACE",
-    "GIT_PREFIX",
-];
 
 #[derive(Clone)]
 pub struct Git {
@@ -52,7 +40,7 @@ impl Git {
         command.arg("-C").arg(&self.dir).arg("--no-optional-locks");
         command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false"]);
         command.args(["-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "submodule.recurse=false"]).args(args);
-        for variable in LOCATION_VARIABLES {
+        for variable in git_env::LOCATIONS {
             command.env_remove(variable);
         }
         #[cfg(test)]

@@ -4,11 +4,9 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::process::Stdio;
 
-use fabric_api::{Result, bail};
+use fabric_api::{Result, bail, git_env};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
-
-use super::git::LOCATION_VARIABLES;
 
 const REPORTED_BYTES: u64 = 2000;
 
@@ -19,7 +17,7 @@ pub async fn run(command: &str, worktree: &Path, source: &Path, env: &[(String, 
     let mut shell = Command::new("/bin/sh");
     shell.arg("-c").arg(command).current_dir(worktree).process_group(0);
     shell.envs(env.iter().cloned()).env("FABRIC_SOURCE_CHECKOUT", source);
-    for variable in LOCATION_VARIABLES {
+    for variable in git_env::LOCATIONS {
         shell.env_remove(variable);
     }
     shell.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);

@@ -79,6 +79,9 @@ impl Toolbox {
     fn start(&self, mut command: Command) -> io::Result<(Group, pipe::Receiver)> {
         let (reader, writer) = io::pipe()?;
         command.current_dir(&self.cwd).envs(self.env.iter().cloned());
+        for variable in fabric_api::git_env::wrong_in(&self.cwd) {
+            command.env_remove(variable);
+        }
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         Ok((Group::spawn(command)?, pipe::Receiver::from_owned_fd(reader.into())?))
     }
