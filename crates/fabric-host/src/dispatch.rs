@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::future::Future;
 use std::sync::{Arc, LazyLock};
 
-use fabric_api::actions::{agents, mcp, mesh, participants, pi, tools, workflow};
+use fabric_api::actions::{agents, lifecycle, mcp, mesh, participants, pi, tools, workflow};
 use fabric_api::settings::Settings;
 use fabric_api::text::suggest;
 use fabric_api::{Action, Result, Risk, Spec, bail, catalog};
@@ -76,6 +76,9 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         participants::Steer,
         participants::FollowUp,
         participants::Stop,
+        lifecycle::Subscribe,
+        lifecycle::Subscriptions,
+        lifecycle::Unsubscribe,
         mesh::WhoAmI,
         mesh::Members,
         mesh::Publish,

@@ -19,7 +19,7 @@ use crate::approvals::Approvals;
 use crate::caller::{Caller, Inheritance};
 use crate::config::{Config, Sources};
 use crate::front::FrontEnd;
-use crate::participants::{Control, Notices};
+use crate::participants::{Control, Notices, Wanted};
 use crate::programs::Programs;
 use crate::recorder::Recorder;
 use crate::runs::{Backends, Runs};
@@ -77,6 +77,7 @@ pub struct Host {
     pub(crate) recorder: Recorder,
     pub(crate) control: Control,
     pub(crate) notices: Notices,
+    pub(crate) wanted: Wanted,
     changes: watch::Sender<()>,
     closing: AtomicBool,
     closed: CancellationToken,
@@ -120,6 +121,7 @@ impl Host {
             recorder: Recorder::default(),
             control: Control::default(),
             notices: Notices::default(),
+            wanted: Wanted::default(),
             changes: watch::Sender::new(()),
             closing: AtomicBool::new(false),
             closed: CancellationToken::new(),
@@ -193,6 +195,7 @@ impl Host {
                 self.spawn(budgets::keep_reporting(self.arc()));
                 self.spawn(upkeep::tidy(self.arc()));
             }
+            self.spawn(participants::follow_subscriptions(self.arc()));
             self.spawn(crate::recorder::keep_saving(self.arc()));
             Ok(store)
         })

@@ -21,4 +21,5 @@ mod worktrees;
 pub use caller::{Caller, Inheritance};
 pub use front::{FrontEnd, Session, SessionTool, ToolOutcome};
 pub use host::{Host, HostOptions, Role, Root};
+pub use participants::DirectoryWatch;
 pub use programs::{Outcome, Program, ProgramOptions, exec_tool, format_value};

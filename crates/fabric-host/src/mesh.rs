@@ -5,14 +5,14 @@ use std::time::Duration;
 use fabric_api::actions::mesh::{Delete, Deleted, Get, List, Members, Publish, Put, Read, Wait, WhoAmI};
 use fabric_api::text::clip;
 use fabric_api::{Identity, MeshEntry, MeshEvent, Participant, Result, bail};
-use fabric_store::{EVENTS, Store};
+use fabric_store::{EVENTS, LIFECYCLE_TOPIC, Store};
 use serde::Serialize;
 
 use crate::dispatch::{Call, Perform};
 use crate::upkeep;
 
 const RESERVED_KEYS: [&str; 4] = ["topology/", "sessions/", "actors/", "residency/"];
-const RESERVED_TOPICS: [&str; 2] = ["fabric.participant.lifecycle", "fabric.actor.host-event"];
+const RESERVED_TOPICS: [&str; 2] = [LIFECYCLE_TOPIC, "fabric.actor.host-event"];
 const DEFAULT_PAGE: usize = 100;
 
 impl Call {

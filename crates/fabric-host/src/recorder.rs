@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabric_api::{Participant, Result};
-use fabric_store::{Charge, Progress, Store};
+use fabric_store::{Charge, Occurrence, Progress, Store};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -28,6 +28,7 @@ struct Unsaved {
     participants: HashMap<String, Participant>,
     runs: HashMap<String, Run>,
     programs: HashMap<String, Arc<Program>>,
+    occurrences: Vec<Occurrence>,
     charges: Vec<(Charge, Arc<[Limit]>)>,
 }
 
@@ -47,6 +48,11 @@ impl Recorder {
         self.dirty.notify_one();
     }
 
+    pub fn occurrence(&self, occurrence: Occurrence) {
+        self.unsaved.lock().occurrences.push(occurrence);
+        self.dirty.notify_one();
+    }
+
     pub fn charge(&self, charge: Charge, limits: Arc<[Limit]>) {
         self.unsaved.lock().charges.push((charge, limits));
         self.dirty.notify_one();
@@ -59,11 +65,12 @@ impl Recorder {
         batch.participants.extend(unsaved.participants.into_values());
         batch.participants.extend(unsaved.runs.values().map(Run::summary).filter(|run| run.finished_at.is_none()));
         batch.programs.extend(unsaved.programs.values().map(|program| program.activity()));
+        batch.occurrences.extend(unsaved.occurrences);
         for (charge, limits) in unsaved.charges {
             limits.iter().for_each(|limit| *batch.ledgers.entry(limit.ledger.clone()).or_default() += charge.usage);
             batch.charges.push(charge);
         }
-        if !(batch.participants.is_empty() && batch.programs.is_empty() && batch.charges.is_empty()) {
+        if !batch.is_empty() {
             store.save_progress(&batch).await?;
             *batch = Progress::default();
         }

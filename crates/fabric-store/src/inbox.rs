@@ -3,9 +3,9 @@
 //! - A letter is stored before its sender is told that it is queued.
 //! - A recipient's letters keep the order in which they were posted.
 
-use fabric_api::Result;
-use serde::Serialize;
+use fabric_api::{Notice, Result};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::{Json, Row, Store, Tx, Watch, params};
 
@@ -20,6 +20,17 @@ impl<T: DeserializeOwned> Letter<T> {
     fn from_row(row: &Row) -> Result<Self> {
         Ok(Self { id: row.get(0)?, sequence: row.get(1)?, body: row.get::<Json<T>>(2)?.0 })
     }
+}
+
+/// A notice for a one-shot agent, which goes to the inbox of the host that drives it.
+#[derive(Deserialize, Serialize)]
+pub struct AgentMail {
+    pub to: String,
+    pub notice: Notice,
+}
+
+pub fn host_inbox(host_id: &str) -> String {
+    format!("host:{host_id}")
 }
 
 fn channel(recipient: &str) -> String {

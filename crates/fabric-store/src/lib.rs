@@ -10,13 +10,15 @@ mod mesh;
 mod participants;
 mod runs;
 mod schema;
+mod subscriptions;
 #[cfg(test)]
 mod testing;
 
 pub(crate) use engine::{Db, Json, Row, Tx, params};
 pub use engine::{Location, Store, Watch};
-pub use inbox::Letter;
+pub use inbox::{AgentMail, Letter, host_inbox};
 pub use ledgers::{Charge, Ledger, ledger_channel};
 pub use mesh::{EVENTS, Topic};
 pub use participants::DIRECTORY;
 pub use runs::{NewRun, Progress, StoredRun, run_channel, run_notice_id};
+pub use subscriptions::{LIFECYCLE_TOPIC, Occurrence, SUBSCRIPTIONS};

@@ -3,7 +3,7 @@
 use fabric_api::text::word;
 use fabric_api::{Millis, Participant, Result};
 
-use crate::{Json, Row, Store, Tx, params};
+use crate::{Db, Json, Row, Store, Tx, params};
 
 /// Rings whenever a participant or a program's activity changes.
 pub const DIRECTORY: &str = "directory";
@@ -35,6 +35,10 @@ pub(crate) async fn update(tx: &mut Tx, who: &Participant) -> Result<bool> {
 
 fn records(rows: Vec<Row>) -> Result<Vec<Participant>> {
     rows.iter().map(|row| Ok(row.get::<Json<Participant>>(0)?.0)).collect()
+}
+
+pub(crate) async fn by_id(db: &Db, id: &str) -> Result<Option<Participant>> {
+    Ok(records(db.query("SELECT record FROM participants WHERE id = ?1", params![id]).await?)?.pop())
 }
 
 impl Store {
@@ -72,12 +76,15 @@ impl Store {
         Ok(agents)
     }
 
-    /// Forgets roots that left before `before`, with the notices that never reached them.
+    /// Forgets roots that left before `before`, with their subscriptions and the notices that never reached them.
     pub async fn prune_roots(&self, before: Millis) -> Result<()> {
         let tx = self.begin().await?;
         let letters = "DELETE FROM inbox WHERE posted_at < ?1
             AND recipient IN (SELECT id FROM participants WHERE ended_at < ?1 AND kind = 'root')";
         tx.execute(letters, params![before]).await?;
+        let subscriptions = "DELETE FROM subscriptions WHERE EXISTS (SELECT 1 FROM participants
+            WHERE participants.id IN (source, target) AND ended_at < ?1)";
+        tx.execute(subscriptions, params![before]).await?;
         tx.execute("DELETE FROM participants WHERE ended_at < ?1 AND kind = 'root'", params![before]).await?;
         tx.commit().await
     }

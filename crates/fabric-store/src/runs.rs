@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use fabric_api::actions::lifecycle::Lifecycle;
 use fabric_api::{Activity, Millis, Notice, Participant, Result, RunRecord, Usage, bail};
 use serde_json::Value;
 
 use crate::ledgers::{self, Charge, Ledger, ledger_channel};
-use crate::{Json, Store, inbox, params, participants};
+use crate::{Json, Occurrence, Store, inbox, params, participants, subscriptions};
 
 /// Rings when the run ends.
 pub fn run_channel(id: &str) -> String {
@@ -41,6 +42,16 @@ pub struct Progress {
     pub programs: Vec<Activity>,
     pub charges: Vec<Charge>,
     pub ledgers: BTreeMap<String, Usage>,
+    pub occurrences: Vec<Occurrence>,
+}
+
+impl Progress {
+    pub fn is_empty(&self) -> bool {
+        self.participants.is_empty()
+            && self.programs.is_empty()
+            && self.charges.is_empty()
+            && self.occurrences.is_empty()
+    }
 }
 
 impl Store {
@@ -70,6 +81,9 @@ impl Store {
             tx.execute(sql, params![&activity.id, self.host_id(), activity.started_at, Json(activity)]).await?;
             tx.ring(participants::DIRECTORY);
         }
+        for occurrence in &progress.occurrences {
+            subscriptions::announce(&mut tx, occurrence).await?;
+        }
         for charge in &progress.charges {
             ledgers::itemize(&mut tx, charge).await?;
         }
@@ -81,7 +95,8 @@ impl Store {
 
     /// Ends a run, or gives `false` if it has already ended.
     ///
-    /// Invariant: the first outcome wins, and commits together with its notice unless somebody has waited for it.
+    /// Invariant: the first outcome wins, and commits together with its event and, unless somebody has
+    /// waited for it, its notice.
     pub async fn end_run(&self, run: &StoredRun, notice: Option<&Notice>) -> Result<bool> {
         let Participant { id, root_id, .. } = &run.summary;
         let mut tx = self.begin().await?;
@@ -95,6 +110,12 @@ impl Store {
         {
             inbox::post(&mut tx, root_id, &notice.id, notice).await?;
         }
+        let status = run.record.handle.status;
+        if let Some(event) = Lifecycle::of_outcome(status) {
+            let (at, run) = (run.record.updated_at, Some((id.clone(), status)));
+            subscriptions::announce(&mut tx, &Occurrence { source: id.clone(), event, at, run, data: None }).await?;
+        }
+        subscriptions::forget(&mut tx, id).await?;
         tx.ring(run_channel(id));
         tx.ring(ledger_channel(root_id));
         tx.commit_synced().await?;

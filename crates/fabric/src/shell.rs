@@ -99,10 +99,10 @@ pub fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     let text = if stdout.is_terminal() { printable(text) } else { text.into() };
     let end = if text.ends_with('\n') { "" } else { "\n" };
-    match write!(stdout, "{text}{end}").and_then(|()| stdout.flush()) {
-        Err(fault) if fault.kind() != std::io::ErrorKind::BrokenPipe => Err(fault.into()),
-        _ => Ok(()),
-    }
+    write!(stdout, "{text}{end}").and_then(|()| stdout.flush()).map_err(|fault| match fault.kind() {
+        std::io::ErrorKind::BrokenPipe => error!(Cancelled, "standard output was closed"),
+        _ => fault.into(),
+    })
 }
 
 #[derive(Default)]

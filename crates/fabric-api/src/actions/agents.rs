@@ -57,7 +57,7 @@ action!(Wait, "agents.wait", Some(Risk::Read), RunRecord, {
     const WAITS: bool = true;
 });
 
-/// Reads the newest page of a log, or the page that ends at `before`.
+/// Reads a page of a log: the newest, the one that ends at `before`, or the one that follows `after`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -70,6 +70,8 @@ pub struct Log {
     pub lines: Option<usize>,
     /// The cursor from a newer page.
     pub before: Option<u64>,
+    /// The `offset` of the last line already read.
+    pub after: Option<u64>,
     /// For an actor: which run; the last by default.
     pub run_id: Option<String>,
 }

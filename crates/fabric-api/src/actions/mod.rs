@@ -10,6 +10,7 @@ macro_rules! specs {
 }
 
 pub mod agents;
+pub mod lifecycle;
 pub mod mcp;
 pub mod mesh;
 pub mod participants;

@@ -76,3 +76,18 @@ pub struct RunLog {
 pub enum LogView {
     Run(Box<RunLog>),
 }
+
+impl LogView {
+    pub fn lines(&self) -> &[LogLine] {
+        match self {
+            Self::Run(log) => &log.page.events,
+        }
+    }
+
+    /// Whether it will get no more lines.
+    pub fn has_ended(&self) -> bool {
+        match self {
+            Self::Run(log) => log.status.handle.status.has_ended(),
+        }
+    }
+}

@@ -67,6 +67,17 @@ pub struct Participant {
     pub stale: bool,
 }
 
+impl Participant {
+    pub fn identity(&self) -> Identity {
+        let kind = match self.kind {
+            ParticipantKind::Root => IdentityKind::Main,
+            ParticipantKind::Agent => IdentityKind::Agent,
+            ParticipantKind::Actor => IdentityKind::Actor,
+        };
+        Identity { id: self.id.clone(), name: self.name.clone(), kind, session_id: self.session_id.clone() }
+    }
+}
+
 /// A root, seen as Main or as a peer.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]

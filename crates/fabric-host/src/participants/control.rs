@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabric_api::{Action, Participant, Result, bail, error, new_id};
-use fabric_store::{Letter, Store};
+use fabric_store::{AgentMail, Letter, Store, host_inbox};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,13 +30,21 @@ pub(crate) struct Control {
 
 #[derive(Deserialize, Serialize)]
 enum Message {
-    Command { reference: String, arguments: Value, caller: Caller, reply_to: String },
-    Reply { command: String, result: Result<Value> },
-    Cancel { command: String },
-}
-
-fn mailbox(host_id: &str) -> String {
-    format!("host:{host_id}")
+    Command {
+        reference: String,
+        arguments: Value,
+        caller: Caller,
+        reply_to: String,
+    },
+    Reply {
+        command: String,
+        result: Result<Value>,
+    },
+    Cancel {
+        command: String,
+    },
+    #[serde(untagged)]
+    Mail(AgentMail),
 }
 
 /// Sends an authorized action to `target`'s owner, and gives the owner's answer. Dropping the future cancels it there.
@@ -51,7 +59,7 @@ pub(crate) async fn forward<A: Action>(call: &Call, target: &Participant, action
     call.host.control.awaited.lock().insert(id.clone(), reply);
     let (arguments, caller) = (serde_json::to_value(action)?, Caller::clone(&call.caller));
     let command = Message::Command { reference: A::NAME.into(), arguments, caller, reply_to: call.host.id.clone() };
-    store.post(&mailbox(owner), &id, &command).await?;
+    store.post(&host_inbox(owner), &id, &command).await?;
     let withdraw = || async { store.remove_letters(std::slice::from_ref(&id)).await.map(|removed| removed > 0) };
     let untaken = async {
         tokio::time::sleep(PATIENCE).await;
@@ -90,7 +98,7 @@ impl Drop for Pending<'_> {
     fn drop(&mut self) {
         self.host.control.awaited.lock().remove(self.id);
         if !self.answered {
-            let (host, owner, command) = (self.host.clone(), mailbox(self.owner), self.id.into());
+            let (host, owner, command) = (self.host.clone(), host_inbox(self.owner), self.id.into());
             self.host
                 .spawn(async move { host.store().await?.post(&owner, &new_id(), &Message::Cancel { command }).await });
         }
@@ -99,7 +107,7 @@ impl Drop for Pending<'_> {
 
 /// Starts to take this host's commands, and the answers to its own.
 pub(crate) async fn serve_commands(host: &Host, store: &Store) -> Result<()> {
-    let own = mailbox(&host.id);
+    let own = host_inbox(&host.id);
     let mut posted = store.watch_inbox(&own).await?;
     let (this, store) = (host.arc(), store.clone());
     host.spawn(async move {
@@ -119,6 +127,12 @@ fn receive(host: &Arc<Host>, letter: Letter<Message>) {
                 _ = reply.send(result);
             }
         }
+        Message::Mail(AgentMail { to, notice }) => {
+            if let Some(run) = host.runs.get(&to) {
+                // A run that ends just now has no use for it.
+                tokio::spawn(async move { run.send(notice.deliver_as, notice.render()).await });
+            }
+        }
         Message::Cancel { command } => {
             if let Some(cancelled) = host.control.running.lock().remove(&command) {
                 cancelled.cancel();
@@ -135,7 +149,7 @@ fn receive(host: &Arc<Host>, letter: Letter<Message>) {
                 let result = cancelled.run_until_cancelled(perform).await;
                 this.control.running.lock().remove(&command);
                 let Some(result) = result else { return Ok(()) };
-                this.store().await?.post(&mailbox(&reply_to), &new_id(), &Message::Reply { command, result }).await
+                this.store().await?.post(&host_inbox(&reply_to), &new_id(), &Message::Reply { command, result }).await
             });
         }
     }

@@ -1,10 +1,13 @@
 //! Views of the project's one directory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fabric_api::actions::participants::{Described, List, Main, Members, Peers, Scope, Status, WhoAmI};
 use fabric_api::text::head;
 use fabric_api::{Participant, ParticipantKind, Result, RootView, bail};
+use fabric_store::{DIRECTORY, Watch};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 
 use crate::dispatch::{Call, Perform};
 use crate::{Host, runs};
@@ -33,6 +36,40 @@ async fn refresh(host: &Host, mut participants: Vec<Participant>) -> Result<Vec<
 /// Everyone who has not left, stale ones included.
 pub(crate) async fn directory(host: &Host) -> Result<Vec<Participant>> {
     refresh(host, host.store().await?.directory().await?).await
+}
+
+/// Tells when any host's participants or programs have changed, a host's death included.
+pub struct DirectoryWatch<'a> {
+    host: &'a Host,
+    rung: Watch,
+}
+
+impl Host {
+    pub async fn watch_directory(&self) -> Result<DirectoryWatch<'_>> {
+        Ok(DirectoryWatch { host: self, rung: self.store().await?.watch(DIRECTORY).await? })
+    }
+}
+
+impl DirectoryWatch<'_> {
+    /// Cancel-safe.
+    pub async fn changed(&mut self) -> Result<()> {
+        let host = self.host;
+        let any_death = async {
+            let (store, everyone) = (host.store().await?, directory(host).await?);
+            let others: HashSet<&str> =
+                everyone.iter().filter(|who| !who.stale && !who.local).map(|who| &*who.owner_host_id).collect();
+            let mut deaths: FuturesUnordered<_> = others.into_iter().map(|other| store.died(other)).collect();
+            match deaths.next().await {
+                Some(()) => Ok(()),
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.rung.changed() => Ok(()),
+            died = any_death => died,
+        }
+    }
 }
 
 /// The participant that `id` names: in full, by a unique start, or as `"main"`. It may have ended.

@@ -2,10 +2,13 @@
 
 mod control;
 mod directory;
+mod lifecycle;
 mod messages;
 mod notices;
 
 pub(crate) use control::{Control, forward, serve_commands};
+pub use directory::DirectoryWatch;
 pub(crate) use directory::{directory, find};
+pub(crate) use lifecycle::{Wanted, follow_subscriptions};
 pub(crate) use messages::send;
 pub(crate) use notices::{Notices, deliver_notices};

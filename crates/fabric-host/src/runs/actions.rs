@@ -133,7 +133,7 @@ impl Perform for Log {
         let (status, file) = (load(&call.host, &id).await?, call.host.config.project().log_file(&id));
         let (run_directory, log_file) =
             (file.parent().unwrap_or(&file).display().to_string(), file.display().to_string());
-        let page = log::read_page(file, self.lines, self.before).await?;
+        let page = log::read_page(file, &self).await?;
         Ok(LogView::Run(Box::new(RunLog { id, run_directory, log_file, status, page })))
     }
 }

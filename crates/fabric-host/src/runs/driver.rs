@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fabric_api::actions::lifecycle::Lifecycle;
 use fabric_api::text::word;
 use fabric_api::{
     Capability, Error, ErrorKind, LogEvent, Participant, ParticipantKind, Residency, Result, RunHandle, RunRecord,
@@ -146,6 +147,11 @@ impl Driver {
         budgets::check(&self.call.host, &self.plan.limits).await
     }
 
+    /// The participant whose lifecycle events this run gives.
+    pub fn source(&self) -> &str {
+        &self.plan.launch.id
+    }
+
     pub fn provider(&self) -> String {
         provider(self.plan.runner, self.run.0.record.borrow().handle.model.as_deref())
     }
@@ -237,6 +243,7 @@ impl Driver {
             return;
         }
         self.update(|record| record.usage += usage);
+        self.call.host.announce(self.source(), Lifecycle::TokensUsage, || serde_json::to_value(usage).ok());
         let model = self.run.0.record.borrow().handle.model.clone().unwrap_or(word(&self.plan.runner));
         let charge = Charge { run_id: self.run.id().into(), name: self.plan.name.clone(), model, usage };
         self.call.host.recorder.charge(charge, Arc::clone(&self.plan.limits));

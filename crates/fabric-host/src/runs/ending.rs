@@ -1,9 +1,7 @@
 //! How a run ends: by its driver, or by whoever finds that its host has died.
 
 use fabric_api::text::{head, word};
-use fabric_api::{
-    DeliverAs, Identity, IdentityKind, LogEvent, Notice, Participant, Result, RunRecord, RunStatus, error, now,
-};
+use fabric_api::{DeliverAs, LogEvent, Notice, Participant, Result, RunRecord, RunStatus, error, now};
 use fabric_store::{StoredRun, run_notice_id};
 use serde_json::Value;
 
@@ -106,7 +104,7 @@ async fn commit_work(record: &mut RunRecord, worktree: Option<&Worktree>) {
 }
 
 fn notice(summary: &Participant, record: &RunRecord, max_chars: usize) -> Notice {
-    let Participant { id, name, .. } = summary;
+    let id = &summary.id;
     let answer = record.value.as_ref().map_or(record.text.clone(), Value::to_string);
     let shown = head(&answer, max_chars);
     let mut text = format!("The run ended as {}", word(&record.handle.status));
@@ -117,7 +115,7 @@ fn notice(summary: &Participant, record: &RunRecord, max_chars: usize) -> Notice
     }
     Notice {
         id: run_notice_id(id),
-        from: Identity { id: id.clone(), name: name.clone(), kind: IdentityKind::Agent, session_id: None },
+        from: summary.identity(),
         text: text.trim_end().into(),
         data: None,
         deliver_as: DeliverAs::FollowUp,

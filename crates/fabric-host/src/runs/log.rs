@@ -1,10 +1,11 @@
 //! A run's log: JSON lines, appended as things happen and read back a page at a time.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use fabric_api::actions::agents;
 use fabric_api::{LogEntry, LogEvent, LogLine, LogPage, Result, now};
 
 use crate::config::Project;
@@ -61,16 +62,42 @@ pub(crate) fn entry(mut event: LogEvent) -> LogEntry {
     LogEntry { at: now(), event }
 }
 
-/// The last whole lines before the offset `before`. Only they are read.
-pub(crate) async fn read_page(path: PathBuf, lines: Option<usize>, before: Option<u64>) -> Result<LogPage> {
-    let lines = lines.unwrap_or(DEFAULT_LINES).clamp(1, MAX_LINES);
-    let page = tokio::task::spawn_blocking(move || page(&path, lines, before)).await.map_err(std::io::Error::from)?;
-    match page {
+/// Reads the page that `request` asks for, and nothing else of the file.
+pub(crate) async fn read_page(path: PathBuf, request: &agents::Log) -> Result<LogPage> {
+    let (lines, before, after) =
+        (request.lines.unwrap_or(DEFAULT_LINES).clamp(1, MAX_LINES), request.before, request.after);
+    let read = move || after.map_or_else(|| page(&path, lines, before), |after| page_after(&path, lines, after));
+    match tokio::task::spawn_blocking(read).await.map_err(std::io::Error::from)? {
         Err(fault) if fault.kind() == std::io::ErrorKind::NotFound => Ok(LogPage::default()),
         page => Ok(page?),
     }
 }
 
+fn line_at(offset: u64, bytes: &[u8]) -> LogLine {
+    let raw = String::from_utf8_lossy(bytes).into_owned();
+    LogLine { offset, parsed: serde_json::from_str(&raw).ok(), raw }
+}
+
+fn page_of(events: Vec<LogLine>) -> LogPage {
+    let before = events.first().map(|first| first.offset).filter(|offset| *offset > 0);
+    LogPage { events, has_more: before.is_some(), before }
+}
+
+fn page_after(path: &Path, lines: usize, after: u64) -> std::io::Result<LogPage> {
+    let mut reader = BufReader::new(File::open(path)?);
+    let start = reader.seek(SeekFrom::Start(after))? + reader.skip_until(b'\n')? as u64;
+    let (mut events, mut offset, mut line) = (Vec::new(), start, Vec::new());
+    while events.len() < lines && offset - start < PAGE_BYTES as u64 {
+        line.clear();
+        reader.read_until(b'\n', &mut line)?;
+        let Some(whole) = line.strip_suffix(b"\n") else { break };
+        events.push(line_at(offset, whole));
+        offset += line.len() as u64;
+    }
+    Ok(page_of(events))
+}
+
+/// The last whole lines before the offset `before`.
 fn page(path: &Path, lines: usize, before: Option<u64>) -> std::io::Result<LogPage> {
     let file = File::open(path)?;
     let end = file.metadata()?.len().min(before.unwrap_or(u64::MAX));
@@ -91,13 +118,8 @@ fn page(path: &Path, lines: usize, before: Option<u64>) -> std::io::Result<LogPa
         .skip(usize::from(start > 0))
         .filter_map(|(offset, line)| Some((offset, line.strip_suffix(b"\n")?)))
         .collect();
-    let to_line = |(offset, line): &(u64, &[u8])| {
-        let raw = String::from_utf8_lossy(line).into_owned();
-        LogLine { offset: *offset, parsed: serde_json::from_str(&raw).ok(), raw }
-    };
-    let events: Vec<LogLine> = whole[whole.len().saturating_sub(lines)..].iter().map(to_line).collect();
-    let before = events.first().map(|first| first.offset).filter(|offset| *offset > 0);
-    Ok(LogPage { events, has_more: before.is_some(), before })
+    let last = &whole[whole.len().saturating_sub(lines)..];
+    Ok(page_of(last.iter().map(|(offset, line)| line_at(*offset, line)).collect()))
 }
 
 #[cfg(test)]
@@ -117,6 +139,8 @@ mod tests {
             }
             let read: Vec<String> = pages.into_iter().flat_map(|page| page.events).map(|line| line.raw).collect();
             assert!(read == lines, "pages of {size}");
+            let following = page_after(file.path(), size, 0).unwrap().events;
+            assert!(following.iter().map(|line| &line.raw).eq(lines[1..].iter().take(size)), "{size} after the first");
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use fabric_api::actions::lifecycle::Lifecycle;
 use fabric_api::{DeliverAs, LogEvent, Result, Runner, Waiting, bail, error};
 use fabric_runners::{Content, Conversation, Failure, FailureKind, RunEvent};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::driver::Driver;
 use super::handle::Command;
@@ -29,7 +30,7 @@ impl Driver {
             let enforced = match self.turn(prompt).await? {
                 Ok(enforced) => enforced,
                 Err(Failure { message, kind: FailureKind::RateLimited(lifts) }) => {
-                    self.call.host.runs.pauses.pause(self.provider(), lifts.unwrap_or(UNNAMED_PAUSE));
+                    self.pause_provider(lifts.unwrap_or(UNNAMED_PAUSE));
                     let in_time =
                         |wait: &Duration| deadline.is_none_or(|end| *wait < end - tokio::time::Instant::now());
                     if !self.fall_back() {
@@ -60,6 +61,27 @@ impl Driver {
             repairs += 1;
             self.check_limits().await?;
             prompt = format!("That answer does not match the schema: {fault}. Give the corrected JSON alone.").into();
+        }
+    }
+
+    fn announce(&self, events: &[Lifecycle]) {
+        events.iter().for_each(|event| self.call.host.announce(self.source(), *event, || None));
+    }
+
+    /// Holds back launches on this run's provider, and tells subscribers when that begins and ends.
+    fn pause_provider(&self, duration: Duration) {
+        let (host, provider) = (self.call.host.clone(), self.provider());
+        let was_open = host.runs.pauses.until(&provider).is_none();
+        host.runs.pauses.pause(provider.clone(), duration);
+        if was_open {
+            host.announce_component("provider", &provider, "rate_limited");
+            self.call.host.spawn(async move {
+                while let Some(until) = host.runs.pauses.until(&provider) {
+                    tokio::time::sleep_until(until).await;
+                }
+                host.announce_component("provider", &provider, "available");
+                Ok(())
+            });
         }
     }
 
@@ -98,6 +120,7 @@ impl Driver {
     async fn turn(&mut self, prompt: Content) -> Result<Settled> {
         self.note(LogEvent::User { text: prompt.text.clone() });
         self.open().await?.prompt(prompt).await?;
+        self.announce(&[Lifecycle::Input, Lifecycle::AgentStart]);
         let mut running_tools = Vec::new();
         loop {
             if let Some(text) = self.queues.next_steering() {
@@ -142,6 +165,7 @@ impl Driver {
             RunEvent::Reply { text, thinking, usage, calls_tools } => {
                 self.note(LogEvent::Assistant { text: text.clone(), thinking, usage });
                 self.charge(usage);
+                self.announce(if calls_tools { &[] } else { &[Lifecycle::TurnEnd] });
                 self.update(|record| {
                     (record.turns, record.waiting) = (record.turns + 1, None);
                     if !(calls_tools && text.is_empty()) {
@@ -158,7 +182,12 @@ impl Driver {
                 self.note(LogEvent::ToolCall { id, name, args });
             }
             RunEvent::ToolEnded { id, output, is_error } => {
-                running_tools.retain(|(running, _)| *running != id);
+                let ended =
+                    running_tools.iter().position(|(running, _)| *running == id).map(|at| running_tools.remove(at).1);
+                if is_error {
+                    self.call.host.announce(self.source(), Lifecycle::ToolError, || Some(json!({ "toolName": ended })));
+                }
+                self.announce(if running_tools.is_empty() { &[Lifecycle::TurnEnd] } else { &[] });
                 self.update(|record| record.current_tool = running_tools.last().map(|(_, name)| name.clone()));
                 self.note(LogEvent::ToolResult { id, output, is_error });
             }
@@ -170,15 +199,22 @@ impl Driver {
                     record.waiting = Some(if rate_limited { Waiting::RateLimit } else { Waiting::Retry })
                 });
                 if rate_limited {
-                    self.call.host.runs.pauses.pause(self.provider(), delay);
+                    self.pause_provider(delay);
                     // With nothing to lose yet, a fallback need not wait for the runner's own retries.
                     if !self.has_answered() && !self.queues.steering_unread && !self.plan.fallback_models.is_empty() {
                         return Ok(Some(Err(Failure { message: cause, kind: FailureKind::RateLimited(Some(delay)) })));
                     }
                 }
             }
-            RunEvent::Compacted => self.note(LogEvent::Notice { text: "the history was compacted".into() }),
-            RunEvent::Settled(settled) => return Ok(Some(settled)),
+            RunEvent::Compacted => {
+                self.note(LogEvent::Notice { text: "the history was compacted".into() });
+                self.announce(&[Lifecycle::SessionCompact]);
+            }
+            RunEvent::Settled(settled) => {
+                self.announce(&[Lifecycle::AgentEnd]);
+                self.announce(if self.queues.unread() == 0 { &[Lifecycle::AgentSettled] } else { &[] });
+                return Ok(Some(settled));
+            }
         }
         Ok(None)
     }

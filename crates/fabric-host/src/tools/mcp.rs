@@ -35,9 +35,12 @@ impl Call {
         let project = host.config.project();
         let mut files = Vec::from_iter(std::env::home_dir().map(|home| home.join(".mcporter/mcporter.json")));
         files.extend((host.config.trust()? == Trust::Granted).then(|| project.servers_file()));
+        let weak = Arc::downgrade(host);
+        let on_state = Box::new(move |server: &str, state: &str| {
+            weak.upgrade().inspect(|host| host.announce_component("mcp", server, state));
+        });
         let timeout = Duration::from_millis(self.settings.mcp.call_timeout_ms);
-        let started =
-            Servers::new(files, project.config_dir.clone(), host.command_env()?, timeout, Box::new(|_, _| {}));
+        let started = Servers::new(files, project.config_dir.clone(), host.command_env()?, timeout, on_state);
         Ok(servers.insert(Arc::new(started)).clone())
     }
 

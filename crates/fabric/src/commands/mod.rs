@@ -1,13 +1,16 @@
 //! The command line. Each command calls the same actions as programs do.
 
+mod control;
 mod cost;
+mod log;
+mod mesh;
 mod program;
 mod progress;
 mod run;
 mod trust;
 
 use clap::{Parser, Subcommand};
-use fabric_api::{Error, ErrorKind, Result};
+use fabric_api::{DeliverAs, Error, ErrorKind, Result};
 use fabric_host::Host;
 use serde::Serialize;
 use serde_json::json;
@@ -35,6 +38,21 @@ enum Command {
     Run(run::Run),
     /// Check a program without running it
     Check(program::Check),
+    /// List the project's live sessions, agents and actors
+    Ps(control::Ps),
+    /// Print what an agent has done
+    Log(log::Log),
+    /// Wait for an agent to end, and print its answer
+    Wait(control::Target),
+    /// Redirect a session or an agent before its next model call
+    Steer(control::Message),
+    /// Give a session or an agent a message once it has answered
+    FollowUp(control::Message),
+    /// Stop an agent or an actor
+    Stop(control::Target),
+    /// Read and write the project's topics and keys
+    #[command(subcommand)]
+    Mesh(mesh::Mesh),
     /// Show what this project's agents have cost
     Cost(cost::Cost),
     /// Let this project's settings, programs and MCP servers count
@@ -49,6 +67,9 @@ struct Context {
     /// Print the result, or the error, as JSON
     #[arg(long, global = true)]
     json: bool,
+    /// Whether standard output already has its one JSON value.
+    #[arg(skip)]
+    shown: std::cell::Cell<bool>,
 }
 
 impl Cli {
@@ -58,6 +79,13 @@ impl Cli {
         let result = match command {
             Command::Run(run) => return run.execute(&context).await,
             Command::Check(check) => check.execute(&context).await,
+            Command::Ps(ps) => ps.execute(&context).await,
+            Command::Log(log) => log.execute(&context).await,
+            Command::Wait(target) => target.wait(&context).await,
+            Command::Steer(message) => message.send(DeliverAs::Steer, &context).await,
+            Command::FollowUp(message) => message.send(DeliverAs::FollowUp, &context).await,
+            Command::Stop(target) => target.stop(&context).await,
+            Command::Mesh(mesh) => mesh.execute(&context).await,
             Command::Cost(cost) => cost.execute(&context).await,
             Command::Trust(trust) => trust.execute(&context),
         };
@@ -68,12 +96,16 @@ impl Cli {
 impl Context {
     /// Prints a result as JSON, or as `text` writes it for people.
     fn show<T: Serialize>(&self, result: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
-        shell::print(&if self.json { serde_json::to_string(result)? } else { text(result) })
+        let text = if self.json { serde_json::to_string(result)? } else { text(result) };
+        self.shown.set(true);
+        if text.is_empty() { Ok(()) } else { shell::print(&text) }
     }
 
     fn fail(&self, error: &Error) -> u8 {
-        shell::say(&format!("error: {error}"));
-        if self.json {
+        if error.kind != ErrorKind::Cancelled {
+            shell::say(&format!("error: {error}"));
+        }
+        if self.json && !self.shown.get() {
             _ = shell::print(&json!({ "error": error.message, "code": error.kind }).to_string());
         }
         match error.kind {
