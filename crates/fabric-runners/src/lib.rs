@@ -1,7 +1,9 @@
 //! Pi, Claude Code and Veda behind one conversation interface.
 
+mod allowlist;
 mod blocks;
 mod catalog;
+mod claude;
 mod conversation;
 mod failure;
 mod lines;
@@ -9,10 +11,13 @@ mod pi;
 mod process;
 mod supervisor;
 pub mod transport;
+mod veda;
 
+pub use claude::Claude;
 pub use conversation::*;
 pub use pi::Pi;
 pub use supervisor::{CHILD_VARIABLE, Marker, REAPER_SUBCOMMAND, Supervisor, reap, unmark};
+pub use veda::Veda;
 
 /// Whether `binary` is an executable's path, or its name on `PATH`. Starts no process.
 pub fn is_installed(binary: impl AsRef<std::ffi::OsStr>) -> bool {

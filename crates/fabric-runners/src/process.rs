@@ -19,6 +19,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::lines::{Lines, MAX_RECORD_BYTES};
+use crate::supervisor::GRACE;
 use crate::{CHILD_VARIABLE, Failure, FailureKind, Marker, Supervisor};
 
 /// How long a child may take over a command that needs no model, starting up included.
@@ -56,7 +57,8 @@ pub struct Process {
     name: &'static str,
     marker: Marker,
     child: Child,
-    input: Option<mpsc::UnboundedSender<Vec<u8>>>,
+    /// `None` closes the pipe.
+    input: mpsc::UnboundedSender<Option<Vec<u8>>>,
     output: ChildStdout,
     lines: Lines,
     last_read: Instant,
@@ -84,7 +86,7 @@ impl Process {
             name: program.name,
             marker,
             child,
-            input: Some(input),
+            input,
             output,
             lines: Lines::new(program.ignored),
             last_read: Instant::now(),
@@ -99,13 +101,11 @@ impl Process {
     }
 
     pub fn write(&self, bytes: Vec<u8>) {
-        if let Some(input) = &self.input {
-            let _ = input.send(bytes);
-        }
+        let _ = self.input.send(Some(bytes));
     }
 
-    pub fn close_input(&mut self) {
-        self.input = None;
+    pub fn close_input(&self) {
+        let _ = self.input.send(None);
     }
 
     /// The next line of output. Cancel-safe.
@@ -187,18 +187,22 @@ impl Process {
 
     /// Returns once the child and all that it started have ended.
     pub async fn end(self) {
-        // With its pipes closed, a child cannot get stuck on a last write.
-        drop((self.input, self.output));
+        let mut output = self.output;
+        // A child that is saving its session must not get stuck on a last write.
+        tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
         self.marker.sweep().await;
     }
 }
 
-async fn feed(mut stdin: ChildStdin, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) {
-    while let Some(bytes) = queued.recv().await {
+async fn feed(mut stdin: ChildStdin, mut queued: mpsc::UnboundedReceiver<Option<Vec<u8>>>) {
+    while let Some(order) = queued.recv().await {
+        let Some(bytes) = order else { return };
         if stdin.write_all(&bytes).await.is_err() {
-            break;
+            return;
         }
     }
+    // Claude takes the end of its input as leave to go on, so the pipe of a dropped child outlasts its sweep.
+    sleep(2 * GRACE).await;
 }
 
 async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<Vec<u8>>>) {

@@ -18,7 +18,9 @@ export default function child(pi) {
    * Holds Pi until the host allows another model request.
    * @param {import("@earendil-works/pi-coding-agent").ExtensionContext} ctx
    */
-  const permission = (ctx) => ctx.ui.confirm(NAME, "");
+  async function permission(ctx) {
+    if (!(await ctx.ui.confirm(NAME, ""))) ctx.abort();
+  }
 
   pi.registerCommand(NAME, {
     async handler(text, ctx) {

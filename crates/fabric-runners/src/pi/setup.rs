@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::allowlist::CORE_TOOLS;
 use crate::{Launch, Recursion};
 
-const CORE_TOOLS: &[&str] = &["read", "grep", "find", "ls", "bash", "edit", "write"];
 const CONTEXT_FILES: &[&str] = &["AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD"];
 const SETTINGS_FILES: &[&str] =
     &["settings.json", "models.json", "trust.json", "mcp.json", "SYSTEM.md", "APPEND_SYSTEM.md"];

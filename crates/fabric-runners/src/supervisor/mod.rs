@@ -16,6 +16,7 @@ use std::sync::{Arc, mpsc};
 use fabric_api::{Result, error};
 use parking_lot::Mutex;
 use rustix::process::Pid;
+pub(crate) use sweep::GRACE;
 use sweep::{Sweep, Target};
 use tokio::sync::oneshot;
 

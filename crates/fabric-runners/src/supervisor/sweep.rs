@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 
 use super::process_table;
 
-const GRACE: Duration = Duration::from_millis(700);
+/// The time between TERM and KILL.
+pub const GRACE: Duration = Duration::from_millis(700);
 /// A process stuck in the kernel must not hold up its run for ever.
 const PATIENCE: Duration = Duration::from_secs(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
