@@ -17,14 +17,15 @@ use super::{Worktree, blocking};
 impl Worktree {
     /// Removes the worktree, and the branch if asked. Doing it again is harmless.
     pub async fn clean_up(&self, delete_branch: bool) -> Result<Cleaned> {
+        let files = self.lock_files().await?;
         self.check_still_ours()?;
-        let mut commits = vec![self.commit(self.label()).await?.commit];
-        if self.is_ready() {
-            commits.extend(self.fetch_nested_repositories().await?);
-        } else if self.git_dir().exists() {
+        let off_branch = match files {
+            Some(_) => self.fetch_nested_repositories(self.commit_files(self.label()).await?).await?,
             // The files are gone, but a detached HEAD may still hold commits.
-            commits.extend(Git::explicit(&self.git_dir(), None).resolve("HEAD").await?);
-        }
+            None => Vec::from_iter(Git::explicit(&self.git_dir(), None).resolve("HEAD").await.unwrap_or_default()),
+        };
+        let tip = self.shared_git().resolve(&self.branch_ref()).await?;
+        let commits: Vec<_> = tip.into_iter().chain(off_branch).collect();
         let saved = self.save_unmerged(&commits).await?;
         self.remove(delete_branch).await?;
         Ok(Cleaned { cleaned: true, saved })
@@ -62,9 +63,8 @@ impl Worktree {
     }
 
     /// Copies in what exists only in submodules and other repositories inside the worktree, as a commit for each.
-    async fn fetch_nested_repositories(&self) -> Result<Vec<String>> {
-        let git = self.git();
-        let mut waiting = [Snapshot::take(&git).await?.nested, submodules(&git).await?].concat();
+    async fn fetch_nested_repositories(&self, untracked: Vec<PathBuf>) -> Result<Vec<String>> {
+        let mut waiting = [untracked, submodules(&self.git()).await?].concat();
         let mut commits = Vec::new();
         while let Some(path) = waiting.pop() {
             let git = Git::explicit(&path.join(".git"), Some(&path));

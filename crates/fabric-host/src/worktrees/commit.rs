@@ -11,12 +11,12 @@ use tempfile::TempDir;
 
 use super::git::{Git, records};
 use super::merge::{Joined, join};
-use super::{Worktree, blocking, lock};
+use super::{Worktree, blocking};
 
 impl Worktree {
     /// Commits every edit, and leaves the worktree on its branch.
     pub async fn commit(&self, name: &str) -> Result<Changes> {
-        if self.is_ready() {
+        if let Some(_turn) = self.lock_files().await? {
             self.commit_files(name).await?;
         }
         let git = self.shared_git();
@@ -25,8 +25,8 @@ impl Worktree {
         Ok(Changes { base: self.base.clone(), commit, files })
     }
 
-    async fn commit_files(&self, name: &str) -> Result<()> {
-        let _turn = lock(self.ready_file()).await?;
+    /// Needs `lock_files`. Gives the untracked repositories, which it left out.
+    pub(super) async fn commit_files(&self, name: &str) -> Result<Vec<PathBuf>> {
         let (git, git_dir, branch) = (self.git(), self.git_dir(), self.branch_ref());
         let snapshot = Snapshot::take(&git).await?;
         snapshot.leave_out(&tokio::fs::read(self.ready_file()).await?).await?;
@@ -58,7 +58,7 @@ impl Worktree {
                 let _ = git.text(&[command, "--quit"]).await;
             }
         }
-        Ok(())
+        Ok(snapshot.nested)
     }
 }
 

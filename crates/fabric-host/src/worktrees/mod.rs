@@ -16,6 +16,7 @@ mod setup;
 mod tests;
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use fabric_api::{Result, error, text};
@@ -119,18 +120,24 @@ impl Worktree {
         // Waiters queue here, or a wide fan-out would fill the pool of blocking threads.
         static QUEUE: Mutex<()> = Mutex::const_new(());
         let turn = QUEUE.lock().await;
-        Ok((lock(self.repository.join("fabric-lock")).await?, turn))
+        let path = self.repository.join("fabric-lock");
+        let file = File::options().create(true).append(true).open(&path);
+        Ok((lock(file.map_err(|cause| error!(Failed, "cannot open {}: {cause}", path.display()))?).await?, turn))
+    }
+
+    /// Keeps other commits and cleanups off the files. `None` if they are not whole.
+    async fn lock_files(&self) -> Result<Option<File>> {
+        let file = match File::options().append(true).open(self.ready_file()) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            file => lock(file?).await?,
+        };
+        Ok(self.is_ready().then_some(file))
     }
 }
 
-/// Holds a lock until the file is closed or the process dies.
-async fn lock(path: PathBuf) -> Result<File> {
-    let doing = format!("cannot lock {}", path.display());
-    let locked = blocking(move || {
-        let file = File::options().create(true).append(true).open(path)?;
-        file.lock().map(|()| file)
-    });
-    locked.await.map_err(|cause| cause.context(doing))
+/// The lock holds until the file is closed or the process dies.
+async fn lock(file: File) -> Result<File> {
+    blocking(move || file.lock().map(|()| file)).await
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T> {

@@ -264,3 +264,12 @@ async fn cleanup_saves_a_submodule_only_if_it_was_changed() {
     project.after(&format!("{update}; echo in-lib > lib/f")).await.clean_up(true).await.unwrap();
     assert!(project.is_saved("in-lib"));
 }
+
+#[tokio::test]
+async fn merges_and_cleanups_of_one_worktree_may_race() {
+    let project = Project::new();
+    let tree = project.after("echo 1 > a").await;
+    let (first, merged, second) = tokio::join!(tree.clean_up(false), tree.merge("x"), tree.clean_up(false));
+    assert!(first.unwrap().cleaned && merged.unwrap().merged && second.unwrap().cleaned);
+    assert_eq!(project.sh("cat a b pkg/c"), "1\nb\nc");
+}
