@@ -1,9 +1,33 @@
 //! What derives from the declarations: schemas, TypeScript and reference pages.
 
+mod api;
+mod declarations;
+mod reference;
+mod settings;
+mod typescript;
+
+pub use declarations::declarations;
+pub use reference::api_reference;
+pub use settings::{settings_reference, settings_schema};
+pub use typescript::{type_of, typescript_of};
+
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::Value;
+
+/// The first line of every generated file that can hold a comment.
+pub const NOTICE: &str = "Generated from the Rust types by `cargo xtask generate`. Do not edit.";
+
+/// A row of a Markdown table.
+fn table_row(cells: &[&str]) -> String {
+    let cells: Vec<String> = cells.iter().map(|cell| cell.replace('|', "\\|").replace('\n', " ")).collect();
+    format!("| {} |\n", cells.join(" | "))
+}
+
+fn description(schema: &Value) -> &str {
+    schema["description"].as_str().unwrap_or_default()
+}
 
 /// The schema of what `T` is read from, with no references, and with optional keys that do not mention null.
 pub fn inline_schema<T: JsonSchema>() -> Value {

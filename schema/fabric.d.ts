@@ -1,0 +1,877 @@
+// Generated from the Rust types by `cargo xtask generate`. Do not edit.
+
+/** Read, search and change files, and run commands. */
+declare const pi: Fabric.PiApi;
+/** Start, watch and steer agents and actors. */
+declare const agents: Fabric.AgentsApi;
+/** Durable topics and versioned keys, shared by the project's sessions. */
+declare const mesh: Fabric.MeshApi;
+/** Fan out agents and show progress. */
+declare const workflow: Fabric.WorkflowApi;
+/** Put one task to several roles. */
+declare const council: Fabric.CouncilApi;
+/** Start an agent that can start agents. */
+declare const rlm: Fabric.RlmApi;
+/** Discover actions and call them by ref. */
+declare const tools: Fabric.ToolsApi;
+/** The tools of other Pi extensions. */
+declare const extensions: Fabric.ExtensionsApi;
+
+declare namespace Fabric {
+  interface PiApi {
+    /** Reads a text file, or an image. */
+    read(args: PiReadArgs): Promise<string>;
+    read(path: string, options?: Omit<PiReadArgs, "path">): Promise<string>;
+    /** Searches file contents and gives `path:line: text` for each match. Files that git ignores are skipped. */
+    grep(args: PiGrepArgs): Promise<string>;
+    grep(pattern: string, options?: Omit<PiGrepArgs, "pattern">): Promise<string>;
+    grep(pattern: string, path?: string, limit?: number, options?: Omit<PiGrepArgs, "pattern" | "path" | "limit">): Promise<string>;
+    /** Lists the paths that match a glob, one on each line. Files that git ignores are skipped. */
+    find(args: PiFindArgs): Promise<string>;
+    find(pattern: string, options?: Omit<PiFindArgs, "pattern">): Promise<string>;
+    find(pattern: string, path?: string, limit?: number): Promise<string>;
+    /** Lists a directory, one name on each line. Directories end in a slash. */
+    ls(args?: PiLsArgs): Promise<string>;
+    ls(path?: string, options?: Omit<PiLsArgs, "path">): Promise<string>;
+    /** Runs a shell command in the working directory. A nonzero exit is an error unless `settle` is set. */
+    bash(args: PiBashArgs): Promise<Envelope>;
+    bash(command: string, options?: Omit<PiBashArgs, "command">): Promise<Envelope>;
+    /** Creates or replaces a file, and creates its directories. */
+    write(args: PiWriteArgs): Promise<Envelope>;
+    write(path: string, options: Omit<PiWriteArgs, "path">): Promise<Envelope>;
+    write(path: string, content: string): Promise<Envelope>;
+    /** Replaces exact text in a file. Give `oldText` and `newText`, or `edits`. The old text must occur once. */
+    edit(args: PiEditArgs): Promise<Envelope>;
+    edit(path: string, options?: Omit<PiEditArgs, "path">): Promise<Envelope>;
+    edit(path: string, oldText?: string, newText?: string, options?: Omit<PiEditArgs, "path" | "oldText" | "newText">): Promise<Envelope>;
+  }
+
+  type PiReadArgs = Aliased<{
+    path: string;
+    /** The first line to read, counted from 1. */
+    offset?: number;
+    /** The most lines to read. */
+    limit?: number;
+  }, {
+    path: "file" | "file_path" | "filePath" | "filepath" | "pathname" | "absolutePath" | "absolute_path" | "fileAbsolutePath" | "target_file" | "targetFile";
+    offset: "start";
+    limit: "max";
+  }>;
+
+  type PiGrepArgs = Aliased<{
+    /** A regular expression, unless `literal` is set. */
+    pattern: string;
+    /** The file or directory to search; the working directory by default. */
+    path?: string;
+    /** Searches only files that match, such as `*.ts`. */
+    glob?: string;
+    ignoreCase?: boolean;
+    literal?: boolean;
+    /** Lines to show around each match. */
+    context?: number;
+    /** The most matches; 100 by default. */
+    limit?: number;
+  }, {
+    pattern: "query" | "regex" | "search" | "expression" | "q" | "text";
+    glob: "globPattern";
+    ignoreCase: "ic" | "caseInsensitive";
+    context: "ctx";
+    limit: "max";
+  }>;
+
+  type PiFindArgs = Aliased<{
+    /** A glob, such as `*.ts` or `src/**\/*.json`. */
+    pattern: string;
+    /** The directory to search; the working directory by default. */
+    path?: string;
+    /** The most paths; 1000 by default. */
+    limit?: number;
+  }, {
+    pattern: "query" | "regex" | "search" | "expression" | "name" | "filename" | "glob" | "globPattern" | "include";
+    limit: "max";
+  }>;
+
+  type PiLsArgs = Aliased<{
+    path?: string;
+    /** The most names; 500 by default. */
+    limit?: number;
+  }, {
+    path: "file" | "file_path" | "filePath" | "filepath" | "pathname" | "absolutePath" | "absolute_path" | "fileAbsolutePath" | "target_file" | "targetFile" | "dir" | "folder" | "directory" | "directoryPath";
+    limit: "max";
+  }>;
+
+  type PiBashArgs = Aliased<{
+    command: string;
+    /** Seconds after which the command is ended. */
+    timeout?: number;
+    /** Gives `{ ok: false, exitCode }` for a nonzero exit instead of throwing. */
+    settle?: boolean;
+  }, { command: "cmd" | "shell" | "cmdline" | "script" | "commandLine"; timeout: "timeoutMs" }>;
+
+  type PiWriteArgs = Aliased<{ path: string; content: string }, {
+    path: "file" | "file_path" | "filePath" | "filepath" | "pathname" | "absolutePath" | "absolute_path" | "fileAbsolutePath" | "target_file" | "targetFile";
+    content: "contents" | "body" | "text" | "data" | "fileContent";
+  }>;
+
+  type PiEditArgs = Aliased<{
+    path: string;
+    oldText?: string;
+    newText?: string;
+    /** Several replacements, each matched against the file as it was. All land, or none. */
+    edits?: Replacement[];
+    /** Replaces every occurrence. */
+    all?: boolean;
+  }, {
+    path: "file" | "file_path" | "filePath" | "filepath" | "pathname" | "absolutePath" | "absolute_path" | "fileAbsolutePath" | "target_file" | "targetFile";
+    oldText: "old" | "from" | "old_string" | "oldString" | "old_str" | "oldStr" | "old_value" | "old_text" | "oldContent" | "old_content";
+    newText: "new" | "to" | "replacement" | "new_string" | "newString" | "new_str" | "newStr" | "new_value" | "new_text" | "newContent" | "new_content";
+  }>;
+
+  interface AgentsApi {
+    /** Runs an agent to its end. A run that started resolves however it ends, so check `status`. */
+    run(args: AgentRequest): Promise<AgentResult>;
+    /** Starts an agent in the background. Unless somebody waits for it, Main is told when it ends. */
+    spawn(args: AgentRequest): Promise<RunHandle>;
+    /** Waits for an agent to end. */
+    wait(args: { id: string }): Promise<AgentResult>;
+    wait(id: string): Promise<AgentResult>;
+    /** Reads a page of a log: the newest, the one that ends at `before`, or the one that follows `after`. */
+    log(args: AgentsLogArgs): Promise<LogView>;
+    /** Merges a worktree run's branch into the checkout that it came from. A conflict leaves the checkout as it was. */
+    merge(args: { id: string }): Promise<Merged>;
+    /** Removes an ended run's worktree. Work that would be lost is first saved under `refs/fabric/saved/`. */
+    cleanup(args: { id: string; deleteBranch?: boolean }): Promise<Cleaned>;
+    /** Lists a runner's models, without a model request. */
+    models(args?: { runner?: Runner }): Promise<Model[]>;
+    /** Sets whether waiting steers reach an agent together or one for each turn. */
+    setSteeringMode(args: { id: string; mode: QueueMode }): Promise<Receipt>;
+    /** Sets whether waiting follow-ups reach an agent together or one for each answer. */
+    setFollowUpMode(args: { id: string; mode: QueueMode }): Promise<Receipt>;
+    /** Describes the caller. */
+    self(): Promise<Participant>;
+    /** Describes the session at the root of the caller's lineage. */
+    main(): Promise<RootView>;
+    /** Lists the project's other live sessions. Children are never peers. */
+    peers(): Promise<RootView[]>;
+    /** Lists live roots, agents and actors, without their prompts, results or errors. */
+    members(args?: AgentsMembersArgs): Promise<Participant[]>;
+    /** Lists agents: this session's in full, and others' as summaries. */
+    list(args?: AgentsListArgs): Promise<Described[]>;
+    /** Describes any participant: this session's in full, and another's as a summary. */
+    status(args: AgentsStatusArgs): Promise<Described>;
+    status(id: string): Promise<Described>;
+    /** Redirects a participant before its next model call. */
+    steer(args: AgentsSteerArgs): Promise<Receipt>;
+    /** Gives a participant a message once it has finished answering. */
+    followUp(args: AgentsFollowUpArgs): Promise<Receipt>;
+    /** Stops an agent or an actor, and every process that it started. */
+    stop(args: { id: string }): Promise<Stopped>;
+    stop(id: string): Promise<Stopped>;
+    /** Has one participant told of another's events from now on, also across restarts. */
+    subscribe(args: AgentsSubscribeArgs): Promise<Subscription>;
+    /** Lists the project's subscriptions. */
+    subscriptions(args?: { from?: string; to?: string }): Promise<Subscription[]>;
+    /** Ends a subscription. */
+    unsubscribe(args: { id: string }): Promise<Unsubscribed>;
+  }
+
+  type AgentsLogArgs = {
+    id: string;
+    /** For an actor: its whole conversation (the default), one run, or both. */
+    type?: LogPart;
+    /** 200 by default, 5000 at most. */
+    lines?: number;
+    /** The cursor from a newer page. */
+    before?: number;
+    /** The `offset` of the last line already read. */
+    after?: number;
+    /** For an actor: which run; the last by default. */
+    runId?: string;
+  };
+
+  type AgentsMembersArgs = {
+    /** `project` by default. */
+    scope?: Scope;
+    kinds?: ParticipantKind[];
+    /** Also lists those whose host has died. */
+    includeStale?: boolean;
+    limit?: number;
+  };
+
+  type AgentsListArgs = {
+    /** `local` by default. */
+    scope?: Scope;
+  };
+
+  type AgentsStatusArgs = {
+    /** A participant's id, a unique start of it, or `"main"`. */
+    id: string;
+  };
+
+  type AgentsSteerArgs = {
+    /** A participant's id, a unique start of it, or `"main"`. */
+    id: string;
+    message: string;
+    data?: any;
+  };
+
+  type AgentsFollowUpArgs = {
+    /** A participant's id, a unique start of it, or `"main"`. */
+    id: string;
+    message: string;
+    data?: any;
+  };
+
+  type AgentsSubscribeArgs = {
+    /** The source: a live participant, or `"main"`. */
+    from: string;
+    events: Lifecycle[];
+    /** The target: Main by default. */
+    to?: string;
+    /** `steer` or `followUp`. */
+    delivery: DeliverAs;
+    /** Whether an event starts an idle Main. */
+    triggerTurn: boolean;
+    /** Ends the subscription at its first event. */
+    once?: boolean;
+  };
+
+  interface MeshApi {
+    /** Gives the identity that signs the caller's events and writes. */
+    self(): Promise<Identity>;
+    /** The same as `agents.members`. */
+    members(args?: MeshMembersArgs): Promise<Participant[]>;
+    /** Appends an event to a topic. */
+    publish(args: MeshPublishArgs): Promise<MeshEvent>;
+    /** Reads events, oldest first: the first ones past `after`, or without it the newest. */
+    read(args?: MeshReadArgs): Promise<MeshEvent[]>;
+    /** Waits for the first matching event past `after`, or for the next one. Gives null once `timeoutMs` has passed. */
+    wait(args?: MeshWaitArgs): Promise<MeshEvent | null>;
+    /** Reads a key, or gives null. */
+    get(args: { key: string }): Promise<MeshEntry | null>;
+    /** Writes a key. With `ifVersion` it throws unless the key has that version; an unwritten key has 0. */
+    put(args: Aliased<{ key: string; value: any; ifVersion?: number }, { ifVersion: "version" | "if_version" }>): Promise<MeshEntry>;
+    /** Deletes a key. Its version is kept, so a later write never reuses one. */
+    delete(args: Aliased<{ key: string; ifVersion?: number }, { ifVersion: "version" | "if_version" }>): Promise<Deleted>;
+    /** Lists entries in key order. */
+    list(args?: MeshListArgs): Promise<MeshEntry[]>;
+  }
+
+  type MeshMembersArgs = {
+    /** `project` by default. */
+    scope?: Scope;
+    kinds?: ParticipantKind[];
+    /** Also lists those whose host has died. */
+    includeStale?: boolean;
+    limit?: number;
+  };
+
+  type MeshPublishArgs = Aliased<{
+    topic: string;
+    /** `message` by default. */
+    kind?: string;
+    /** Addresses it to a participant, by id or name. */
+    to?: string;
+    text?: string;
+    data?: any;
+  }, { text: "message" | "body" }>;
+
+  type MeshReadArgs = Aliased<{
+    /** A sequence number. */
+    after?: number;
+    topic?: string;
+    to?: string;
+    /** 100 by default, and at most `mesh.maxReadEvents`. */
+    limit?: number;
+  }, { limit: "max" }>;
+
+  type MeshWaitArgs = {
+    /** A sequence number. */
+    after?: number;
+    topic?: string;
+    to?: string;
+    /** `agents.timeoutMs` by default. */
+    timeoutMs?: number;
+  };
+
+  type MeshListArgs = Aliased<{
+    prefix?: string;
+    /** 100 by default, and at most `mesh.maxReadEvents`. */
+    limit?: number;
+  }, { limit: "max" }>;
+
+  interface WorkflowApi {
+    /** Runs an agent and gives its `value`, else its text. Throws unless it completed. */
+    agent<T = any>(args: WorkflowAgentArgs): Promise<T>;
+    agent<T = any>(task: string, options?: Omit<WorkflowAgentArgs, "task">): Promise<T>;
+    /** Names the program in progress displays. */
+    configure(args?: WorkflowConfigureArgs): Promise<Configure>;
+    configure(name?: string, options?: Omit<WorkflowConfigureArgs, "name">): Promise<Configure>;
+    /** Begins a group of work. Agents that start from now on belong to it. */
+    phase(args: WorkflowPhaseArgs): Promise<PhaseMark>;
+    phase(name: string, options?: Omit<WorkflowPhaseArgs, "name">): Promise<PhaseMark>;
+    /** Shows a piece of work that is not an agent. A later call with the same `id` updates it. */
+    item(args: Item): Promise<Item>;
+    /** Adds a milestone to the feed. */
+    event(args: WorkflowEventArgs): Promise<void>;
+    event(message: string, options?: Omit<WorkflowEventArgs, "message">): Promise<void>;
+  }
+
+  type WorkflowAgentArgs = AgentRequest & {
+    /** Names it in progress and errors. */
+    label?: string;
+  };
+
+  type WorkflowConfigureArgs = { name?: string; description?: string };
+
+  type WorkflowPhaseArgs = {
+    name: string;
+    id?: string;
+    description?: string;
+    /** How many agents or items it will have. */
+    total?: number;
+  };
+
+  type WorkflowEventArgs = { message: string; level?: Level; data?: any };
+
+  interface CouncilApi {
+    /** Puts a task to one agent for each role, and has one more combine their reports. */
+    run(args: CouncilRunArgs): Promise<CouncilResult>;
+  }
+
+  type CouncilRunArgs = AgentRequest & {
+    roles: string[];
+    /** `false` gives the members' results, in the order of the roles. */
+    synthesize?: boolean;
+  };
+
+  interface RlmApi {
+    /** Runs an agent that has Fabric itself: `agents.run` with `recursive: true`. */
+    query(args: AgentRequest): Promise<AgentResult>;
+  }
+
+  interface ToolsApi {
+    /** Lists the namespaces of actions. */
+    providers(): Promise<ProviderInfo[]>;
+    /** Lists actions with their argument schemas. */
+    list(args?: ToolsListArgs): Promise<ActionInfo[]>;
+    /** Finds actions by words in their refs and descriptions, best first. */
+    search(args: ToolsSearchArgs): Promise<ActionInfo[]>;
+    search(query: string, options?: Omit<ToolsSearchArgs, "query">): Promise<ActionInfo[]>;
+    /** Outlines every provider and its actions, without schemas. */
+    catalog(args?: { provider?: string; limit?: number }): Promise<Outline>;
+    /** Describes one action. */
+    describe(args: ToolsDescribeArgs): Promise<ActionInfo>;
+    describe(ref: string): Promise<ActionInfo>;
+    /** Calls an action by its ref, under that action's own approval. */
+    call<T = any>(args: ToolsCallArgs): Promise<T>;
+    /** Lists the models that this session can use. */
+    models(): Promise<Model[]>;
+    /** Shows what the program is doing now. */
+    progress(args: { message: string }): Promise<void>;
+    progress(message: string): Promise<void>;
+  }
+
+  type ToolsListArgs = {
+    provider?: string;
+    namespace?: string;
+    /** Words to look for in refs and descriptions. */
+    query?: string;
+    limit?: number;
+  };
+
+  type ToolsSearchArgs = {
+    query: string;
+    /** 30 by default. */
+    limit?: number;
+  };
+
+  type ToolsDescribeArgs = {
+    /** `provider.action`, or `mcp.server.tool`. */
+    ref: string;
+  };
+
+  type ToolsCallArgs = {
+    /** `provider.action`, or `mcp.server.tool`. */
+    ref: string;
+    args?: Record<string, any>;
+  };
+
+  interface McpApi {
+    /** Lists the known MCP servers, without connecting to them. */
+    servers(): Promise<ServerInfo[]>;
+    /** Calls a server's tool by exact names. Throws if the tool reports an error. */
+    call(args: { server: string; tool: string; args?: Record<string, any> }): Promise<McpResult>;
+    /** Adds a server until the next reload. Give `command` or `baseUrl`. */
+    register(args: McpRegisterArgs): Promise<Registered>;
+    /** Closes every connection, forgets registered servers and reads the server files again. */
+    reload(): Promise<Reloaded>;
+  }
+
+  type McpRegisterArgs = {
+    name: string;
+    description?: string;
+    command?: string;
+    args?: string[];
+    cwd?: string;
+    env?: Record<string, string>;
+    baseUrl?: string;
+    headers?: Record<string, string>;
+    overwrite?: boolean;
+  };
+
+  /** An action as discovery shows it. */
+  type ActionInfo = {
+    ref: string;
+    provider: string;
+    name: string;
+    description: string;
+    inputSchema: any;
+    risk: Risk;
+    /** The server of an MCP tool. */
+    namespace?: string;
+  };
+
+  type ActionOutline = { ref: string; name: string; description: string; risk: Risk };
+
+  /** What an agent is asked to do, and how. */
+  type AgentRequest = {
+    /** All that the agent is told: it sees nothing of the caller's conversation. */
+    task: string;
+    name?: string;
+    runner?: Runner;
+    transport?: Transport;
+    /** A key from `agents.models`, or a name from `models.aliases`. */
+    model?: string;
+    /** What to use instead while the model's provider is rate-limited. */
+    fallbackModels?: string[];
+    /** A Veda persona. */
+    persona?: string;
+    thinking?: Thinking;
+    /** The tools that it may use; `agents.defaultTools` by default. */
+    tools?: string[];
+    /** Only raises the `agents.timeoutMs` setting. */
+    timeoutMs?: number;
+    /** `false` starts it without the user's extensions or customizations. */
+    extensions?: boolean;
+    /** Gives it `fabric_exec`, so that it can start agents of its own. */
+    recursive?: boolean;
+    cwd?: string;
+    /** Runs it on a git branch and working tree of its own. */
+    worktree?: boolean;
+    /** A JSON Schema for the answer, which then arrives in `value`. */
+    schema?: Record<string, any>;
+    /** `durable` lets a spawned agent outlive this session. */
+    residency?: Residency;
+  };
+
+  /** A run as it stands, or as it ended. */
+  type AgentResult = RunHandle & {
+    task: string;
+    /** The last assistant message, whole. */
+    text: string;
+    /** The answer, valid under the request's `schema`. */
+    value?: any;
+    error?: string;
+    turns: number;
+    toolCalls: number;
+    usage: Usage;
+    startedAt: number;
+    updatedAt: number;
+    finishedAt?: number;
+    currentTool?: string;
+    /** Why a live run is not working. */
+    waiting?: Waiting;
+    runnerSessionId?: string;
+    budget?: BudgetSummary;
+    changes?: Changes;
+    /** Files with local edits that the worktree did not get. */
+    notCarried?: string[];
+  };
+
+  /** The dollar budget of a tree of agents. */
+  type BudgetSummary = { limit: number; spent: number; remaining: number; tokens: number };
+
+  type Capability = "steer" | "followUp" | "stop" | "ask" | "actor-bindings" | "attach" | "fabric";
+
+  /** What a run changed in its worktree. */
+  type Changes = { base: string; commit: string; files: string[] };
+
+  type Cleaned = {
+    cleaned: boolean;
+    /** The git ref that holds the unmerged work. */
+    saved?: string;
+  };
+
+  /** Names the program in progress displays. */
+  type Configure = { name?: string; description?: string };
+
+  type CouncilResult = AgentResult | AgentResult[];
+
+  type Deleted = { deleted: boolean; version?: number };
+
+  /** When a message reaches a model: before its next call, after its answer, or with a person's next prompt. */
+  type DeliverAs = "steer" | "followUp" | "nextTurn";
+
+  type Described = AgentResult | Participant;
+
+  /** What `pi.bash`, `pi.write` and `pi.edit` give. The text is in `output`. */
+  type Envelope = { ok: boolean; output: string; details: any; exitCode?: number; error?: string };
+
+  /** Who signed an event, a write or a message. */
+  type Identity = { id: string; name: string; kind: IdentityKind; sessionId?: string };
+
+  type IdentityKind = "main" | "agent" | "actor";
+
+  /** Shows a piece of work that is not an agent. A later call with the same `id` updates it. */
+  type Item = {
+    id: string;
+    label: string;
+    status?: ItemStatus;
+    /** A phase's id or name; the current phase by default. */
+    phase?: string;
+    detail?: string;
+    kind?: string;
+    /** What it is doing now. */
+    current?: string;
+    total?: number;
+    completed?: number;
+    data?: any;
+  };
+
+  type ItemStatus = "pending" | "running" | "completed" | "failed" | "blocked" | "stopped";
+
+  type Level = "info" | "success" | "warning" | "error";
+
+  type Lifecycle = "pi.input" | "pi.agent_start" | "pi.agent_end" | "pi.turn_end" | "pi.agent_settled" | "pi.tool_error" | "pi.session_compact" | "run.completed" | "run.failed" | "run.stopped" | "run.timed_out" | "tokens.usage" | "component.state";
+
+  type LogLine = {
+    /** Where the line starts in the file, in bytes. */
+    offset: number;
+    raw: string;
+    parsed?: any;
+  };
+
+  type LogPart = "session" | "run" | "all";
+
+  type LogView = RunLog;
+
+  type McpResult = { text: string; content: any[]; structuredContent: any };
+
+  type Merged = { merged: boolean; conflicts: string[] };
+
+  type MeshEntry = { key: string; value: any; version: number; updatedAt: number; updatedBy: Identity };
+
+  type MeshEvent = {
+    id: string;
+    /** Rises across all topics. */
+    sequence: number;
+    topic: string;
+    kind: string;
+    from: Identity;
+    to?: string;
+    text?: string;
+    data?: any;
+    createdAt: number;
+  };
+
+  type Model = {
+    provider: string;
+    id: string;
+    name: string;
+    /** What a request's `model` takes. */
+    key: string;
+    description?: string;
+    /** The id that an alias stands for. */
+    resolvedModel?: string;
+    supportedEffortLevels?: string[];
+    /** Whether its price is known, which a dollar budget needs. */
+    priced?: boolean;
+  };
+
+  type Outline = {
+    providers: ProviderOutline[];
+    totalActions: number;
+    /** Whether `limit` left nothing out. */
+    complete: boolean;
+  };
+
+  /** An entry in the project's directory. It never holds a prompt, a result or an error. */
+  type Participant = {
+    id: string;
+    kind: ParticipantKind;
+    name: string;
+    /** A run's or an actor's status; `idle` or `running` for a root. */
+    status: string;
+    rootId: string;
+    parentId?: string;
+    /** The program that started an agent, and the index of that program's phase at the time. */
+    programId?: string;
+    phase?: number;
+    ownerHostId: string;
+    /** The participant whose host owns it. */
+    ownerIdentityId: string;
+    residency?: Residency;
+    /** An agent's runner, or the program that a root is a session of. */
+    runner: string;
+    /** An agent's transport; `host` for a root. */
+    transport: string;
+    capabilities: Capability[];
+    cwd?: string;
+    sessionId?: string;
+    model?: string;
+    thinking?: Thinking;
+    startedAt: number;
+    updatedAt: number;
+    finishedAt?: number;
+    pendingMessages?: boolean;
+    currentTool?: string;
+    waiting?: Waiting;
+    turns?: number;
+    toolCalls?: number;
+    usage?: Usage;
+    actorQueued?: number;
+    actorMessages?: number;
+    /** Whether the caller's session owns it. */
+    local: boolean;
+    /** Whether its host has died. */
+    stale: boolean;
+  };
+
+  type ParticipantKind = "root" | "agent" | "actor";
+
+  type PhaseMark = { name: string; index: number; id?: string };
+
+  type ProviderInfo = { name: string; description: string };
+
+  type ProviderOutline = { name: string; description: string; actions: ActionOutline[] };
+
+  type QueueMode = "all" | "one-at-a-time";
+
+  /** Proof that a message or command was taken. */
+  type Receipt = {
+    queued: boolean;
+    messageId: string;
+    routed: Route;
+    /** Set once another process has confirmed it. */
+    acknowledged?: boolean;
+  };
+
+  type Registered = {
+    /** The server's name. */
+    registered: string;
+  };
+
+  type Reloaded = { servers: string[] };
+
+  type Replacement = { oldText: string; newText: string; all?: boolean };
+
+  type Residency = "session" | "durable";
+
+  /** What an approval policy is set for. */
+  type Risk = "read" | "write" | "execute" | "network" | "agent";
+
+  /** A root, seen as Main or as a peer. */
+  type RootView = {
+    id: string;
+    name: string;
+    /** `main` or `peer`. */
+    kind: string;
+    /** `idle` or `running`; `remote` for Main seen from a child. */
+    status: string;
+    runner: string;
+    transport: string;
+    cwd?: string;
+    sessionId?: string;
+    model?: string;
+    thinking?: Thinking;
+    startedAt?: number;
+    updatedAt: number;
+    pendingMessages: boolean;
+    local: boolean;
+  };
+
+  type Route = "main" | "local" | "mesh";
+
+  type RunHandle = {
+    id: string;
+    name: string;
+    status: RunStatus;
+    runner: Runner;
+    transport: Transport;
+    cwd: string;
+    model?: string;
+    thinking?: Thinking;
+    residency?: Residency;
+    /** The shell command that shows its terminal. */
+    attachCommand?: string;
+    branch?: string;
+    /** The root of its worktree. */
+    worktree?: string;
+  };
+
+  /** Lines of a log, oldest first. */
+  type RunLog = {
+    id: string;
+    runDirectory: string;
+    logFile: string;
+    status: AgentResult;
+    events: LogLine[];
+    hasMore: boolean;
+    /** The cursor of the next older page. */
+    before?: number;
+  };
+
+  type RunStatus = "queued" | "running" | "completed" | "failed" | "stopped" | "timed_out";
+
+  type Runner = "pi" | "claude" | "veda" | "native";
+
+  /** Whose participants: the caller's own, all under the caller's root, or the whole project's. */
+  type Scope = "local" | "lineage" | "project";
+
+  type ServerInfo = { name: string; description?: string; transport: ServerTransport };
+
+  type ServerTransport = "stdio" | "http";
+
+  /** This session's participant as it ended, or another session's acknowledgement. */
+  type Stopped = Described | Receipt;
+
+  type Subscription = {
+    id: string;
+    from: string;
+    to: string;
+    events: Lifecycle[];
+    delivery: DeliverAs;
+    triggerTurn: boolean;
+    once: boolean;
+    /** The mesh sequence of its last event, or of its start. */
+    afterSequence: number;
+    createdAt: number;
+    updatedAt: number;
+    createdBy: Identity;
+    lastDeliveredAt?: number;
+    lastEventId?: string;
+  };
+
+  /** Reasoning effort. A level that a model lacks becomes the next that it has. */
+  type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
+  /** Where a person can watch an agent. `auto` takes the first that works, from the last to the first. */
+  type Transport = "auto" | "process" | "screen" | "tmux" | "localterm" | "herdr";
+
+  type Unsubscribed = { removed: boolean };
+
+  /** Tokens, and their cost in dollars. `input` leaves out cached tokens. */
+  type Usage = { input: number; output: number; cacheRead: number; cacheWrite: number; cost: number };
+
+  type Waiting = "place" | "rate_limit" | "retry";
+}
+
+/** The text given as `strings`, or with `fabric run -s NAME=TEXT`. Reading a name that was not given throws. */
+declare const π: Readonly<Record<string, string>>;
+/** Adds a line to the output, ahead of the returned value. */
+declare function print(...values: unknown[]): void;
+declare const agent: Fabric.WorkflowApi["agent"];
+declare const parallel: Fabric.WorkflowApi["parallel"];
+declare const pipeline: Fabric.WorkflowApi["pipeline"];
+declare const phase: Fabric.WorkflowApi["phase"];
+declare const log: Fabric.WorkflowApi["log"];
+declare const budget: Fabric.WorkflowApi["budget"];
+/** MCP servers. `mcp.<server>.<tool>(args)` calls a tool; write `_` for what an identifier cannot hold. */
+declare const mcp: Fabric.McpApi & Record<string, Record<string, Fabric.Tool<Fabric.McpResult>>>;
+
+declare namespace Fabric {
+  interface WorkflowApi {
+    /** Runs functions at once, or `concurrency` at a time, and gives their results in order. */
+    parallel<const T extends readonly (() => unknown)[]>(
+      thunks: T,
+      concurrency?: Concurrency,
+    ): Promise<{ -readonly [K in keyof T]: Awaited<ReturnType<T[K]>> }>;
+    parallel<I, R>(items: readonly I[], work: (item: I, index: number) => R, concurrency?: Concurrency): Promise<Awaited<R>[]>;
+    /** Takes each item through the stages without waiting for the other items, and gives the last values in order. */
+    pipeline<I, A>(items: readonly I[], a: Stage<I, I, A>): Promise<Awaited<A>[]>;
+    pipeline<I, A, B>(items: readonly I[], a: Stage<I, I, A>, b: Stage<I, Awaited<A>, B>): Promise<Awaited<B>[]>;
+    pipeline<I, A, B, C>(items: readonly I[], a: Stage<I, I, A>, b: Stage<I, Awaited<A>, B>, c: Stage<I, Awaited<B>, C>): Promise<Awaited<C>[]>;
+    pipeline<I>(items: readonly I[], ...stages: Stage<I, any, unknown>[]): Promise<any[]>;
+    /** Adds a progress note. */
+    log(...values: unknown[]): void;
+    /** Input and output tokens of this program's helper runs. Without a `tokenBudget`, `total` is Infinity. */
+    readonly budget: { readonly total: number; spent(): number; remaining(): number };
+  }
+
+  interface CouncilApi {
+    run(args: CouncilRunArgs & { synthesize: false }): Promise<AgentResult[]>;
+    run(args: CouncilRunArgs & { synthesize?: true }): Promise<AgentResult>;
+  }
+
+  interface ExtensionsApi {
+    [tool: string]: Tool<{ content: any[]; text: string; details?: any; isError: boolean; source: any }>;
+  }
+
+  type Tool<Result> = (args?: Record<string, unknown>) => Promise<Result>;
+  type Concurrency = number | { concurrency?: number };
+  type Stage<Item, Value, Result> = (value: Value, item: Item, index: number) => Result;
+  /** `Args`, in which each key of `Aliases` may be spelt in the other ways that it lists. */
+  type Aliased<Args, Aliases extends { [K in keyof Args]?: string }> = object & Partial<Args> &
+    Omit<Args, keyof Aliases> & { [K in keyof Aliases & keyof Args as Aliases[K] & string]?: Args[K] };
+}
+
+// The web globals that programs have. Compile with `"lib": ["es2024"]`: the DOM's and Node's others are absent.
+declare const console: Record<
+  "log" | "info" | "warn" | "error" | "debug" | "trace" | "table" | "dir" | "assert" | "count" | "time" | "timeEnd" | "group" | "groupEnd",
+  (...values: unknown[]) => void
+>;
+declare const performance: { now(): number };
+declare function setTimeout<A extends unknown[]>(callback: (...args: A) => void, ms?: number, ...args: A): number;
+declare function setTimeout(callback: (value: void) => void, ms?: number): number;
+declare function setInterval<A extends unknown[]>(callback: (...args: A) => void, ms?: number, ...args: A): number;
+declare function clearTimeout(timer: number | undefined): void;
+declare function clearInterval(timer: number | undefined): void;
+declare function queueMicrotask(callback: () => void): void;
+declare function structuredClone<T>(value: T): T;
+declare function atob(base64: string): string;
+declare function btoa(bytes: string): string;
+
+declare class TextEncoder {
+  encode(text?: string): Uint8Array;
+}
+
+declare class TextDecoder {
+  constructor(encoding?: string);
+  decode(bytes?: ArrayBuffer | ArrayBufferView): string;
+}
+
+declare class URL {
+  constructor(url: string | URL, base?: string | URL);
+  static canParse(url: string | URL, base?: string | URL): boolean;
+  href: string;
+  protocol: string;
+  username: string;
+  password: string;
+  host: string;
+  hostname: string;
+  port: string;
+  pathname: string;
+  search: string;
+  hash: string;
+  readonly origin: string;
+  readonly searchParams: URLSearchParams;
+  toJSON(): string;
+}
+
+declare class URLSearchParams {
+  constructor(init?: string | Record<string, string> | Iterable<readonly [string, string]>);
+  readonly size: number;
+  get(name: string): string | null;
+  getAll(name: string): string[];
+  has(name: string): boolean;
+  set(name: string, value: string): void;
+  append(name: string, value: string): void;
+  delete(name: string): void;
+  sort(): void;
+  forEach(visit: (value: string, name: string) => void): void;
+  keys(): IterableIterator<string>;
+  values(): IterableIterator<string>;
+  entries(): IterableIterator<[string, string]>;
+  [Symbol.iterator](): IterableIterator<[string, string]>;
+}
