@@ -1,0 +1,86 @@
+// The fabric command outside Pi. Each figure is for the whole command, from spawn to exit.
+import { deepStrictEqual as equal, match, ok } from "node:assert";
+import { dirname, join } from "node:path";
+import { PRELUDE, put, script } from "../../e2e/harness/world.mjs";
+import { elapsed, range, warmMedian } from "../lib/figures.mjs";
+import { cpuAndPeak } from "../lib/processes.mjs";
+import { tree } from "../lib/tree.mjs";
+
+/** @import { Row, Run, World } from "../bench.mjs" */
+
+/** @type {(world: World, program: string, args: string[]) => Promise<string>} */
+async function output(world, program, args) {
+  const { code, stdout, stderr } = await world.command(program, args);
+  equal(code, 0, stderr);
+  return stdout.trim();
+}
+
+/** @type {(world: World, code: string) => Promise<string>} */
+const run = (world, code) => output(world, process.env.FABRIC_BIN, ["run", "-e", code]);
+
+/** The first reply is slow, so that all the agents are alive at once. */
+const TWO_TURNS = script({ sleep: 8000, tool: "read", args: { path: "README.md" } }, { say: "$tool" });
+
+/** @type {(world: World, count: number) => Promise<void>} */
+const twoTurnAgents = async (world, count) => equal(await run(world, `
+  const texts = await parallel(Array.from({ length: ${count} }), () => agent("${TWO_TURNS}"));
+  return texts.filter((text) => text.includes("demo")).length;`), String(count));
+
+/** @type {(world: World, work: () => Promise<unknown>) => Promise<number[]>} */
+async function thousandAtOnce(world, work) {
+  const before = world.model.requests.length;
+  const figures = await cpuAndPeak(world, work);
+  equal([world.model.requests.length - before, world.model.peak()], [2000, 1000]);
+  return figures;
+}
+
+const PATTERN = "marker_12345_h.re";
+
+/** @type {(search: (world: World) => Promise<string>) => Run} */
+const onLargeTree = (search) => (world) => {
+  for (const [name, content] of Object.entries(tree(20_000))) put(join(world.project, name), content);
+  return warmMedian(7, () => elapsed(async () => match(await search(world), /^\S*f12345\.ts:51:.*$/)));
+};
+
+/** @type {Record<string, Row>} */
+export default {
+  run: {
+    about: "fabric run -e 'return 1'",
+    command: true,
+    run: (world) => warmMedian(21, () => elapsed(async () => equal(await run(world, "return 1"), "1"))),
+    floor: { about: "node -e 0", run: (world) => warmMedian(21, () => elapsed(() => output(world, process.execPath, ["-e", "0"]))) },
+  },
+
+  native: {
+    about: "16 native agents, 4 at a time; compare with fanout",
+    command: true,
+    config: { agents: { runner: "native" } },
+    async run(world) {
+      const ms = await warmMedian(5, () => elapsed(async () => equal(await run(world, `${PRELUDE}
+        return (await parallel(Array.from({ length: 16 }), (_, i) => agent(script({ say: "child " + i })), 4)).join();`), range(16, (i) => `child ${i}`).join())));
+      ok(world.model.peak() <= 4, "more than 4 agents at once");
+      return ms;
+    },
+  },
+
+  thousand: {
+    about: "CPU and peak memory of 1,000 native two-turn agents at once",
+    command: true,
+    units: { thousand: "s", "thousand.memory": "MB" },
+    config: { agents: { runner: "native", maxConcurrent: 1000, maxPerExecution: 1000 } },
+    run: (world) => thousandAtOnce(world, () => twoTurnAgents(world, 1000)),
+    floor: { about: "a bare Rust client that makes the same requests", async run(world) {
+      await twoTurnAgents(world, 1);
+      const bodies = world.model.requests.map(({ body }) => JSON.stringify(body));
+      const client = join(dirname(process.env.FABRIC_BIN), "examples/bare_client");
+      return thousandAtOnce(world, () => output(world, client, [`${world.model.url}/v1/chat/completions`, "1000", ...bodies]));
+    } },
+  },
+
+  search: {
+    about: "pi.grep over 20,000 files",
+    command: true,
+    run: onLargeTree((world) => run(world, `return pi.grep("${PATTERN}", "src");`)),
+    floor: { about: "rg", run: onLargeTree((world) => output(world, "rg", ["--hidden", "--line-number", PATTERN, "src"])) },
+  },
+};
