@@ -26,7 +26,7 @@ export function withoutTerminals(world) {
   Object.assign(world.env, { PATH: bin, SCREENDIR: join(world.root, "screen") });
   for (const dir of [bin, world.env.SCREENDIR]) mkdirSync(dir, { mode: 0o700 });
   for (const dir of realPath) {
-    for (const name of readdirSync(dir)) if (!seen.has(name)) seen.add(name), symlinkSync(resolve(dir, name), join(bin, name));
+    for (const name of readdirSync(dir)) if (!seen.has(name) && seen.add(name)) symlinkSync(resolve(dir, name), join(bin, name));
   }
 }
 

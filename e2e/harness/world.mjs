@@ -60,7 +60,7 @@ export async function createWorld({ extension, config = {}, files = { "README.md
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => ["FABRIC_BIN", "FABRIC_STORE_URL"].includes(name))), ...extraEnv,
   };
   const git = (...args) => execFileSync("git", args, { cwd: project, env, encoding: "utf8" });
-  git("init", "-q"), git("add", "-A"), git("commit", "-qm", "start");
+  for (const args of [["init", "-q"], ["add", "-A"], ["commit", "-qm", "start"]]) git(...args);
 
   /** Ids of the live processes that belong to this world: those whose environment has its home (Linux). */
   const processes = () => readdirSync("/proc").filter((pid) => {
@@ -104,7 +104,7 @@ async function startPi(world, extension, args = []) {
     for (const line of lines) {
       const event = { ...JSON.parse(line), at: performance.now() };
       events.push(event);
-      for (const waiter of waiters) if (waiter.matches(event)) waiters.delete(waiter), waiter.resolve(event);
+      for (const waiter of waiters) if (waiter.matches(event) && waiters.delete(waiter)) waiter.resolve(event);
     }
   });
   const closed = once(child, "exit");
