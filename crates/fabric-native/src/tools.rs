@@ -144,9 +144,7 @@ impl Tools {
     }
 }
 
+/// With `settle`, a failed command's output and exit code are in `error`.
 fn output(envelope: Envelope) -> Content {
-    match envelope.exit_code.filter(|_| !envelope.ok) {
-        Some(code) => format!("{}\n(exit code {code})", envelope.output).into(),
-        None => envelope.output.into(),
-    }
+    envelope.error.unwrap_or(envelope.output).into()
 }
