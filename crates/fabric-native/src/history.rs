@@ -22,6 +22,8 @@ pub const BYTES_PER_TOKEN: usize = 4;
 const IMAGE_BYTES: usize = 1_600 * BYTES_PER_TOKEN;
 /// What a compaction leaves at most, of the summary and of the newest messages each.
 const MOST_KEPT_BYTES: usize = 20_000 * BYTES_PER_TOKEN;
+/// In less, a summary would lose the task, and a failed run is better than an agent that forgot it.
+const LEAST_KEPT_BYTES: usize = 500 * BYTES_PER_TOKEN;
 
 const NO_IMAGE: &str = "(An image is left out here: this model reads only text.)";
 const INTERRUPTED: &str = "The agent was stopped during this call. It may or may not have taken effect; check first.";
@@ -127,7 +129,7 @@ impl History {
     /// Shrinks to about half of `room` tokens, and says whether that gained anything. What the model has not yet
     /// seen stays out of the summary: a prompt whole, tool results shortened if they must be.
     pub fn compact(&mut self, room: u64) -> Result<bool> {
-        let share = (room as usize * BYTES_PER_TOKEN / 4).min(MOST_KEPT_BYTES);
+        let share = (room as usize * BYTES_PER_TOKEN / 4).clamp(LEAST_KEPT_BYTES, MOST_KEPT_BYTES);
         let mut entries = Vec::from_iter(self.summary.as_deref().map(Entry::Summary));
         let mut starts = Vec::new();
         for message in &self.messages {
@@ -188,21 +190,20 @@ fn shorten_results(messages: &mut [Message], mut bytes: usize) {
 }
 
 fn transcribe<'a>(message: &'a Message, entries: &mut Vec<Entry<'a>>) {
-    let id = |id: &'a rig_core::message::CallId| id.wire();
     match message {
         Message::System { .. } => {}
         Message::User { content } => entries.extend(content.iter().filter_map(|part| match part {
             UserContent::Text(text) => Some(Entry::User(&text.text)),
             UserContent::ToolResult(result) => {
                 let text = result.content.iter().find_map(ToolResultContent::as_text).unwrap_or_default();
-                Some(Entry::Result { id: id(&result.call), text, is_error: result.is_error })
+                Some(Entry::Result { id: result.call.wire(), text, is_error: result.is_error })
             }
             _ => None,
         })),
         Message::Assistant(reply) => entries.extend(reply.content.iter().filter_map(|part| match part {
             AssistantContent::Text(text) => Some(Entry::Assistant(&text.text)),
             AssistantContent::ToolCall(call) => {
-                Some(Entry::Call { id: id(&call.id), tool: &call.function.name, arguments: &call.function.arguments })
+                Some(Entry::Call { id: call.id.wire(), tool: &call.function.name, arguments: &call.function.arguments })
             }
             _ => None,
         })),
@@ -291,5 +292,7 @@ mod tests {
         assert!(history.messages.len() == 2 && tail.contains("START") && tail.contains("END"));
         let resumed = History::resume(file.path().into()).await.unwrap();
         assert_eq!(resumed.messages("", true), history.messages("", true));
+        read_and_get(&mut history, "last.rs", "z".repeat(20_000));
+        assert!(history.compact(0).unwrap() && history.summary.unwrap().contains("find the leak"));
     }
 }
