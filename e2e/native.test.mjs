@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { hold, noProcesses, test } from "./harness/cli.mjs";
+import { signatureOf } from "./harness/dialects/shared.mjs";
 import { put, script } from "./harness/world.mjs";
 
 const APIS = {
@@ -46,7 +47,7 @@ for (const api of Object.keys(APIS)) {
     assert.deepEqual([usage.input, usage.output, usage.cacheRead, usage.cost.toFixed(3)], [200, 20, 1000, "0.340"]);
     const [, second] = world.model.requests;
     assert.deepEqual(results(second).map((text) => text.trim()), ["first", "second"]);
-    assert.match(JSON.stringify(second.body), api === "completions" ? /"reasoning_content":"two at once"/ : /two at once.*signed-1/);
+    assert.match(JSON.stringify(second.body), api === "completions" ? /"reasoning_content":"two at once"/ : new RegExp(`two at once.*${signatureOf(1)}`));
     assert.ok(Object.values(second.headers).some((value) => value.endsWith(KEY)) && !second.url.includes(KEY));
   });
 

@@ -1,5 +1,5 @@
 // Anthropic messages.
-import { argumentText, event, imagesIn, piecesOf, textOf } from "./shared.mjs";
+import { argumentText, event, imagesIn, piecesOf, signatureOf, textOf } from "./shared.mjs";
 
 /** @type {import("./shared.mjs").Dialect} */
 export const anthropic = {
@@ -17,7 +17,7 @@ export const anthropic = {
 
   reply(body, step, id) {
     const content = [
-      ...(step.think ? [{ type: "thinking", thinking: step.think, signature: `signed-${id}` }] : []),
+      ...(step.think ? [{ type: "thinking", thinking: step.think, signature: signatureOf(id) }] : []),
       ...(step.say ? [{ type: "text", text: step.say }] : []),
       ...step.calls.map(({ tool, args = {} }, i) => ({ type: "tool_use", id: `toolu_${id}_${i}`, name: tool, input: args })),
     ];

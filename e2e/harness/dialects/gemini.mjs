@@ -1,5 +1,5 @@
 // Gemini's generateContent. The server copies `model` and `stream` from the path into the body.
-import { data, piecesOf, textOf, wholeInput } from "./shared.mjs";
+import { data, piecesOf, signatureOf, textOf, wholeInput } from "./shared.mjs";
 
 /** @type {import("./shared.mjs").Dialect} */
 export const gemini = {
@@ -22,7 +22,7 @@ export const gemini = {
       ...step.calls.map(({ tool, args = {} }) => ({ functionCall: { name: tool, args } })),
     ];
     // The signature rides on the first part after the thoughts.
-    if (step.think) parts.unshift({ text: step.think, thought: true }, { ...(parts.shift() ?? { text: "" }), thoughtSignature: `signed-${id}` });
+    if (step.think) parts.unshift({ text: step.think, thought: true }, { ...(parts.shift() ?? { text: "" }), thoughtSignature: signatureOf(id) });
     const input = wholeInput(step.usage);
     const { output, cacheRead } = step.usage;
     const usageMetadata = { promptTokenCount: input, candidatesTokenCount: output, cachedContentTokenCount: cacheRead, totalTokenCount: input + output };

@@ -1,5 +1,5 @@
 // OpenAI responses, which Codex speaks too.
-import { argumentText, event, imagesIn, piecesOf, textOf, wholeInput } from "./shared.mjs";
+import { argumentText, event, imagesIn, piecesOf, signatureOf, textOf, wholeInput } from "./shared.mjs";
 
 /** The tools on offer. Codex groups an MCP server's tools in a namespace. @type {(body: any) => { name: string, namespace?: string }[]} */
 const offered = ({ tools = [] }) =>
@@ -27,7 +27,7 @@ export const responses = {
     const text = { type: "output_text", text: step.say, annotations: [] };
     const summary = { type: "summary_text", text: step.think };
     const output = [
-      ...(step.think ? [{ type: "reasoning", id: `rs_${id}`, summary: [summary], encrypted_content: `signed-${id}` }] : []),
+      ...(step.think ? [{ type: "reasoning", id: `rs_${id}`, summary: [summary], encrypted_content: signatureOf(id) }] : []),
       ...(step.say ? [{ type: "message", id: `msg_${id}`, role: "assistant", status: "completed", content: [text] }] : []),
       ...step.calls.map(({ tool, args }, i) => ({
         type: "function_call", id: `fc_${id}_${i}`, call_id: `call_${id}_${i}`, status: "completed",

@@ -38,3 +38,6 @@ export const data = (value) => `data: ${JSON.stringify(value)}\n\n`;
 
 /** @type {(type: string, rest?: object) => string} */
 export const event = (type, rest) => `event: ${type}\n${data({ type, ...rest })}`;
+
+/** What signs the thinking of reply `id`. Gemini's must be base64. @type {(id: number) => string} */
+export const signatureOf = (id) => btoa(`signed ${id}`);
