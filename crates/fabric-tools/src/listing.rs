@@ -4,7 +4,8 @@ use crate::Toolbox;
 
 impl Toolbox {
     pub(crate) fn listing(&self, lines: &[String], if_empty: &str, mut notices: Vec<String>) -> String {
-        let mut room = self.room();
+        let is_whole = notices.is_empty() && lines.iter().map(|line| line.len() + 1).sum::<usize>() <= self.max_chars;
+        let mut room = if is_whole { self.max_chars } else { self.room() };
         let fits = |line: &&String| room.checked_sub(line.chars().count() + 1).map(|left| room = left).is_some();
         let shown = lines.iter().take_while(fits).count();
         if shown < lines.len() {

@@ -58,6 +58,12 @@ async fn grep_cuts_long_lines_and_long_results() {
 }
 
 #[tokio::test]
+async fn a_result_that_just_fits_is_not_cut() {
+    let project = Project::new(&[("f", &format!("{}\n", "x".repeat(494)).repeat(4))]);
+    assert_eq!(grep(&project, json!({"pattern": "x"})).await.len(), project.max_chars - 1);
+}
+
+#[tokio::test]
 async fn a_limit_always_gives_the_first_results_in_path_order() {
     let mut project = Project::new(&[]);
     project.tools.max_chars = 10_000;
