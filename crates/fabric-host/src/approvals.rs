@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::dispatch::Call;
-use crate::runs;
+use crate::redact::redact;
+use crate::{questions, runs};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 const CHOICES: [&str; 3] = ["Allow once", "Allow for this session", "Deny"];
@@ -77,8 +78,11 @@ async fn ask(call: &Call, request: Request<'_>) -> Result<()> {
     let who = &call.caller.identity.name;
     let question = format!("{who} wants {name} access: {reference} {}{unseen}", clip(&arguments, SHOWN_CHARS));
     let (question, choices) = (printable(&question), CHOICES.map(String::from));
-    let answer = tokio::time::timeout(PATIENCE, call.host.front.choose(&question, &choices)).await;
-    match answer.ok().flatten().and_then(|answer| CHOICES.iter().position(|choice| *choice == answer)) {
+    let answer = match call.host.is_resident() {
+        true => Some(questions::ask(call, redact(&question).into(), choices.into()).await?),
+        false => tokio::time::timeout(PATIENCE, call.host.front.choose(&question, &choices)).await.ok().flatten(),
+    };
+    match answer.and_then(|answer| CHOICES.iter().position(|choice| *choice == answer)) {
         Some(0) => {}
         Some(1) => _ = call.host.approvals.granted.lock().insert((call.caller.identity.id.clone(), risk)),
         Some(_) => bail!(Denied, "{reference} was denied: the user refused {name} access"),

@@ -92,6 +92,7 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         workflow::Phase,
         workflow::Item,
         workflow::Event,
+        workflow::Ask,
         tools::Providers,
         tools::List,
         tools::Search,

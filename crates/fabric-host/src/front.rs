@@ -10,7 +10,8 @@ pub trait FrontEnd: Send + Sync {
     /// [`crate::Host::confirm_delivery`] names them.
     async fn deliver(&self, host: &crate::Host, notices: Vec<Notice>);
 
-    /// Asks a person to pick one of `choices`. `None` if nobody is there or they dismiss it.
+    /// Asks a person to pick one of `choices`, or to type a text if there are none.
+    /// `None` if nobody is there or they dismiss it.
     /// Dropping the future withdraws the question.
     async fn choose(&self, question: &str, choices: &[String]) -> Option<String>;
 

@@ -21,7 +21,9 @@ use crate::config::{Config, Sources};
 use crate::front::FrontEnd;
 use crate::participants::{Control, Notices, Wanted};
 use crate::programs::Programs;
+use crate::questions::{self, Asked};
 use crate::recorder::Recorder;
+use crate::resident::Residency;
 use crate::runs::{Backends, Runs};
 use crate::tools::Tools;
 use crate::{budgets, participants, upkeep};
@@ -39,6 +41,8 @@ pub enum Role {
     Root(Root),
     /// It acts for a participant that another host owns.
     Delegate(Inheritance),
+    /// It keeps the durable work of the host that started it.
+    Resident(Inheritance),
 }
 
 pub struct Root {
@@ -78,6 +82,9 @@ pub struct Host {
     pub(crate) control: Control,
     pub(crate) notices: Notices,
     pub(crate) wanted: Wanted,
+    pub(crate) asked: Asked,
+    pub(crate) residency: Residency,
+    is_resident: bool,
     changes: watch::Sender<()>,
     closing: AtomicBool,
     closed: CancellationToken,
@@ -88,6 +95,7 @@ impl Host {
         let HostOptions { role, front, executable, extension } = options;
         let id = new_id();
         let sandbox = Sandbox::new(executable.clone());
+        let is_resident = matches!(role, Role::Resident(_));
         let (caller, sources, root, own_runner) = match role {
             Role::Root(root) => {
                 let caller = Caller::root(root.identity(), root.cwd.clone(), root.strict);
@@ -95,7 +103,7 @@ impl Host {
                 let own_runner = serde_json::from_value(root.program.into()).ok();
                 (caller, root.sources, entry, own_runner)
             }
-            Role::Delegate(Inheritance { caller, sources }) => {
+            Role::Delegate(Inheritance { caller, sources }) | Role::Resident(Inheritance { caller, sources }) => {
                 (caller, sources, None, front.session().map(|_| Runner::Pi))
             }
         };
@@ -122,6 +130,9 @@ impl Host {
             control: Control::default(),
             notices: Notices::default(),
             wanted: Wanted::default(),
+            asked: Asked::default(),
+            residency: Residency::default(),
+            is_resident,
             changes: watch::Sender::new(()),
             closing: AtomicBool::new(false),
             closed: CancellationToken::new(),
@@ -167,6 +178,7 @@ impl Host {
     pub async fn reload(&self) -> Result<()> {
         self.config.reload();
         Arc::make_mut(&mut self.caller.lock()).places = Arc::default();
+        self.residency.forget().await;
         self.tools.close().await;
         self.backends.close().await;
         self.settings().map(drop)
@@ -193,6 +205,7 @@ impl Host {
                 store.enlist(&root).await?;
                 self.spawn(participants::deliver_notices(self.arc()));
                 self.spawn(budgets::keep_reporting(self.arc()));
+                self.spawn(questions::present(self.arc()));
                 self.spawn(upkeep::tidy(self.arc()));
             }
             self.spawn(participants::follow_subscriptions(self.arc()));
@@ -223,6 +236,10 @@ impl Host {
 
     pub(crate) fn changed(&self) {
         self.changes.send_replace(());
+    }
+
+    pub(crate) fn is_resident(&self) -> bool {
+        self.is_resident
     }
 
     pub(crate) fn is_closing(&self) -> bool {

@@ -31,6 +31,7 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
     let before = now() - DAY * Millis::from(settings.retention.run_days);
     forget_runs(&host, before).await?;
     store.prune_roots(before).await?;
+    store.prune_letters(before).await?;
     store.prune_events(settings.retention.events).await?;
     let outputs = host.config.project().outputs_dir();
     _ = tokio::task::spawn_blocking(move || remove_older(&outputs, before)).await;

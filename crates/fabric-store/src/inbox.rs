@@ -33,7 +33,7 @@ pub fn host_inbox(host_id: &str) -> String {
     format!("host:{host_id}")
 }
 
-fn channel(recipient: &str) -> String {
+pub(crate) fn channel(recipient: &str) -> String {
     format!("inbox:{recipient}")
 }
 

@@ -8,6 +8,7 @@ mod inbox;
 mod ledgers;
 mod mesh;
 mod participants;
+mod questions;
 mod runs;
 mod schema;
 mod subscriptions;

@@ -145,9 +145,16 @@ impl FrontEnd for Shell {
         say(question);
         choices.iter().zip(1..).for_each(|(choice, number)| say(&format!("  {number}. {choice}")));
         loop {
-            say("Type a number, or nothing to decline:");
+            say(if choices.is_empty() {
+                "Type an answer, or nothing to decline:"
+            } else {
+                "Type a number, or nothing to decline:"
+            });
             let typed = keyboard.next_line().await.ok()??;
             let typed = Some(typed.trim()).filter(|typed| !typed.is_empty())?;
+            if choices.is_empty() {
+                return Some(typed.into());
+            }
             let by_number = || choices.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
             if let Some(choice) = choices.iter().find(|choice| choice.eq_ignore_ascii_case(typed)).or_else(by_number) {
                 return Some(choice.clone());

@@ -3,7 +3,7 @@
 use super::agents::Run;
 use super::prelude::*;
 
-specs![Agent, Configure, Phase, Item, Event, Council, Query];
+specs![Agent, Configure, Phase, Item, Event, Ask, Council, Query];
 
 /// Runs an agent and gives its `value`, else its text. Throws unless it completed.
 #[skip_serializing_none]
@@ -103,6 +103,21 @@ pub enum Level {
     Warning,
     Error,
 }
+
+/// Waits for a person's answer, also across restarts. Throws once `timeoutMs` has passed.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ask {
+    pub question: String,
+    /// The answers that may be given; any text by default.
+    pub choices: Option<Vec<String>>,
+    pub timeout_ms: Option<u64>,
+}
+action!(Ask, "workflow.ask", Some(Risk::Read), String, {
+    const POSITIONAL: &[&str] = &["question"];
+    const WAITS: bool = true;
+});
 
 /// Puts a task to one agent for each role, and has one more combine their reports.
 #[skip_serializing_none]

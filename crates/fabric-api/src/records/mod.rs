@@ -6,6 +6,7 @@ mod exec;
 mod log;
 mod mesh;
 mod participant;
+mod question;
 mod run;
 
 pub use activity::*;
@@ -14,6 +15,7 @@ pub use exec::*;
 pub use log::*;
 pub use mesh::*;
 pub use participant::*;
+pub use question::*;
 pub use run::*;
 
 /// What every module of records needs.

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabric_api::{Action, Participant, Result, bail, error, new_id};
+use fabric_api::{Action, Error, Participant, Result, bail, error, new_id};
 use fabric_store::{AgentMail, Letter, Store, host_inbox};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -49,10 +49,19 @@ enum Message {
 
 /// Sends an authorized action to `target`'s owner, and gives the owner's answer. Dropping the future cancels it there.
 pub(crate) async fn forward<A: Action>(call: &Call, target: &Participant, action: &A) -> Result<A::Output> {
-    let (name, owner) = (format!("{} ({})", target.name, target.id), &target.owner_host_id);
+    let name = format!("{} ({})", target.name, target.id);
     if target.stale || call.forwarded {
-        bail!(Stale, "the host that owned {name} is gone, so {} was not delivered", A::NAME);
+        return Err(undelivered::<A>(&name));
     }
+    forward_to_host(call, &target.owner_host_id, &name, action).await
+}
+
+fn undelivered<A: Action>(name: &str) -> Error {
+    error!(Stale, "the host that owned {name} is gone, so {} was not delivered", A::NAME)
+}
+
+/// `name` says in errors what `owner` owns. Only a `Stale` error means that the action surely was not performed.
+pub(crate) async fn forward_to_host<A: Action>(call: &Call, owner: &str, name: &str, action: &A) -> Result<A::Output> {
     let (store, id) = (call.mesh().await?, new_id());
     let (reply, answer) = oneshot::channel();
     let mut pending = Pending { host: &call.host, id: &id, owner, answered: false };
@@ -79,8 +88,8 @@ pub(crate) async fn forward<A: Action>(call: &Call, target: &Participant, action
         Ok(result) = answer => result,
         result = untaken => result,
         () = died => Err(match withdraw().await? {
-            true => error!(Stale, "the host that owned {name} is gone, so {} was not delivered", A::NAME),
-            false => error!(Stale, "the host that owned {name} died before it answered {}", A::NAME),
+            true => undelivered::<A>(name),
+            false => error!(Uncertain, "the host that owned {name} died before it answered {}", A::NAME),
         }),
     };
     pending.answered = true;
@@ -142,7 +151,9 @@ fn receive(host: &Arc<Host>, letter: Letter<Message>) {
             let (this, command, cancelled) = (host.clone(), letter.id, CancellationToken::new());
             host.control.running.lock().insert(command.clone(), cancelled.clone());
             host.spawn(async move {
+                let _duty = this.duty();
                 let perform = async {
+                    let caller = Caller { places: this.caller().places.clone(), ..caller };
                     let call = Call { forwarded: true, ..this.call_by(Arc::new(caller))? };
                     Ok(serde_json::from_str(call.dispatch(&reference, vec![arguments]).await?.get())?)
                 };

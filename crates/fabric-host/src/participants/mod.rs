@@ -6,7 +6,7 @@ mod lifecycle;
 mod messages;
 mod notices;
 
-pub(crate) use control::{Control, forward, serve_commands};
+pub(crate) use control::{Control, forward, forward_to_host, serve_commands};
 pub use directory::DirectoryWatch;
 pub(crate) use directory::{directory, find};
 pub(crate) use lifecycle::{Wanted, follow_subscriptions};

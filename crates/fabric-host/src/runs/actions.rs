@@ -16,12 +16,17 @@ use super::ending::{load, load_stored};
 use super::handle::Command;
 use super::plan::{Plan, check_caller};
 use super::{Run, driver, log};
-use crate::Host;
 use crate::dispatch::{Call, Perform};
 use crate::participants::find;
 use crate::worktrees::Worktree;
+use crate::{Host, resident};
 
 async fn start(call: &Call, request: agents::Run, spawned: bool) -> Result<Run> {
+    driver::start(call, admit(call, request).await?, spawned).await
+}
+
+/// Refuses the request, or counts it against the program's limits and gives its plan.
+async fn admit(call: &Call, request: agents::Run) -> Result<Plan> {
     check_caller(call)?;
     let plan = Plan::new(call, request).await?;
     plan.authorize_tools(call).await?;
@@ -32,7 +37,7 @@ async fn start(call: &Call, request: agents::Run, spawned: bool) -> Result<Run> 
         program.count_start(call.settings.agents.max_per_execution)?;
         program.clock.raise_limit(Duration::from_millis(call.settings.agents.timeout_ms));
     }
-    driver::start(call, plan, spawned).await
+    Ok(plan)
 }
 
 /// Waits for a run that exists only for this caller, and stops it if the caller goes away.
@@ -91,8 +96,14 @@ impl Perform for agents::Run {
 
 impl Perform for Spawn {
     async fn perform(self, call: &Call) -> Result<RunHandle> {
-        let run = Box::pin(start(call, self.0, true)).await?;
         let _paused = call.program.as_ref().map(|program| program.clock.pause());
+        if self.0.residency == Some(Residency::Durable) && !call.host.is_resident() {
+            resident::check(call).await?;
+            let Plan { runner, launch, .. } = Box::pin(admit(call, self.0.clone())).await?;
+            let placed = Self(agents::Run { runner: Some(runner), model: launch.model, ..self.0 });
+            return resident::perform(call, &placed).await;
+        }
+        let run = Box::pin(start(call, self.0, true)).await?;
         Ok(run.placed().await.handle)
     }
 }

@@ -39,7 +39,7 @@ pub(super) struct Driver {
 pub(super) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run> {
     let host = &call.host;
     budgets::check(host, &plan.limits).await?;
-    let record = first_record(&plan);
+    let record = first_record(&plan, if host.is_resident() { Residency::Durable } else { Residency::Session });
     let (run, inbox) = Run::new(entry(call, &plan, &record), record.clone(), plan.limits.clone(), spawned);
     let quotas: Vec<_> = plan.limits.iter().filter_map(|limit| Some((limit.ledger.clone(), limit.agents?))).collect();
     let worktree = plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
@@ -52,12 +52,22 @@ pub(super) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run>
     }
     let log = Log::new(host.config.project().log_file(run.id()));
     let (queues, place, pane, conversation) = Default::default();
-    let driver = Driver { call: call.clone(), plan, run: run.clone(), inbox, queues, log, place, pane, conversation };
+    let driver = Driver {
+        call: Call { forwarded: false, ..call.clone() },
+        plan,
+        run: run.clone(),
+        inbox,
+        queues,
+        log,
+        place,
+        pane,
+        conversation,
+    };
     tokio::spawn(driver.drive());
     Ok(run)
 }
 
-fn first_record(plan: &Plan) -> RunRecord {
+fn first_record(plan: &Plan, residency: Residency) -> RunRecord {
     let (launch, worktree) = (&plan.launch, plan.worktree.as_ref());
     let handle = RunHandle {
         id: launch.id.clone(),
@@ -68,7 +78,7 @@ fn first_record(plan: &Plan) -> RunRecord {
         cwd: worktree.map_or(&launch.cwd, |tree| &tree.cwd).display().to_string(),
         model: launch.model.clone(),
         thinking: Some(launch.thinking),
-        residency: Some(Residency::Session),
+        residency: Some(residency),
         attach_command: None,
         branch: worktree.map(|tree| tree.branch.clone()),
         worktree: worktree.map(|tree| tree.path.display().to_string()),
@@ -91,7 +101,7 @@ fn entry(call: &Call, plan: &Plan, record: &RunRecord) -> Participant {
         name: plan.name.clone(),
         root_id: call.caller.root_id.clone(),
         parent_id: Some(call.caller.identity.id.clone()),
-        program_id: call.program.as_ref().map(|program| program.id.clone()),
+        program_id: plan.limits[1..].last().map(|program| program.ledger.clone()),
         phase: call.program.as_ref().and_then(|program| program.current_phase()),
         owner_host_id: call.host.id.clone(),
         owner_identity_id: call.host.caller().identity.id.clone(),
@@ -106,7 +116,7 @@ fn entry(call: &Call, plan: &Plan, record: &RunRecord) -> Participant {
 
 impl Driver {
     async fn drive(mut self) {
-        let shared = self.run.0.clone();
+        let (shared, _duty) = (self.run.0.clone(), self.call.host.duty());
         let stopped = || error!(Cancelled, "{}", shared.stop_reason.get().map_or("stopped", String::as_str));
         let result = shared.stopped.run_until_cancelled(self.work()).await.unwrap_or_else(|| Err(stopped()));
         Box::pin(self.end(result)).await;

@@ -61,7 +61,8 @@ impl Driver {
         host.recorder.save(store).await?;
         let worktree = self.plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
         // A session that is closing stops its own children, which is no news to it.
-        let announced = self.run.is_spawned() && self.call.caller.is_root() && !host.is_closing();
+        let announced =
+            self.run.is_spawned() && self.call.caller.is_root() && (host.is_resident() || !host.is_closing());
         let notice = announced.then(|| notice(&summary, record, self.call.settings.executor.max_output_chars));
         store.end_run(&StoredRun { record: record.clone(), summary, worktree }, notice.as_ref()).await.map(drop)
     }

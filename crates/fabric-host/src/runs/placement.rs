@@ -37,13 +37,15 @@ impl Call {
         }
     }
 
+    /// The model that the caller itself runs on.
+    pub fn own_model(&self) -> Option<String> {
+        self.caller.model.clone().or_else(|| self.host.root.lock().as_ref()?.model.clone())
+    }
+
     /// The key of the model that a run on `runner` will use, or `None` for the runner's own default.
     pub async fn place_model(&self, runner: Runner, wanted: Option<&str>, needs_price: bool) -> Result<Option<String>> {
         let agents = &self.settings.agents;
-        let inherited = || {
-            let own = self.caller.model.clone().or_else(|| self.host.root.lock().as_ref()?.model.clone());
-            agents.model.clone().or(own).filter(|model| !model.starts_with(CLAUDE_PREFIX))
-        };
+        let inherited = || agents.model.clone().or(self.own_model()).filter(|model| !model.starts_with(CLAUDE_PREFIX));
         let wanted = wanted.map(String::from).or_else(|| match runner {
             Runner::Pi | Runner::Native => inherited(),
             Runner::Claude => {

@@ -115,7 +115,7 @@ impl Plan {
 
     /// A strict caller's own rules do not reach its child, so the risks of the child's tools are asked for now.
     pub async fn authorize_tools(&self, call: &Call) -> Result<()> {
-        if !call.caller.strict {
+        if !call.caller.strict || call.forwarded {
             return Ok(());
         }
         let arguments = json!({ "tools": self.launch.tools, "cwd": self.launch.cwd, "task": self.task.text });

@@ -1,5 +1,6 @@
 //! The command line. Each command calls the same actions as programs do.
 
+mod answer;
 mod control;
 mod cost;
 mod log;
@@ -11,10 +12,11 @@ mod trust;
 
 use clap::{Parser, Subcommand};
 use fabric_api::{DeliverAs, Error, ErrorKind, Result};
-use fabric_host::Host;
+use fabric_host::{Host, serve_as_resident};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::embedded;
 use crate::shell::{self, SettingFlags};
 
 const FAILED: u8 = 1;
@@ -50,6 +52,8 @@ enum Command {
     FollowUp(control::Message),
     /// Stop an agent or an actor
     Stop(control::Target),
+    /// Answer a program's question, or list the open ones
+    Answer(answer::Answer),
     /// Read and write the project's topics and keys
     #[command(subcommand)]
     Mesh(mesh::Mesh),
@@ -57,6 +61,8 @@ enum Command {
     Cost(cost::Cost),
     /// Let this project's settings, programs and MCP servers count
     Trust(trust::Trust),
+    #[command(name = fabric_host::RESIDENT_SUBCOMMAND, hide = true)]
+    Resident,
 }
 
 /// What every command is given.
@@ -85,6 +91,8 @@ impl Cli {
             Command::Steer(message) => message.send(DeliverAs::Steer, &context).await,
             Command::FollowUp(message) => message.send(DeliverAs::FollowUp, &context).await,
             Command::Stop(target) => target.stop(&context).await,
+            Command::Answer(answer) => answer.execute(&context).await,
+            Command::Resident => async { serve_as_resident(embedded::extension, shell::interruption()?).await }.await,
             Command::Mesh(mesh) => mesh.execute(&context).await,
             Command::Cost(cost) => cost.execute(&context).await,
             Command::Trust(trust) => trust.execute(&context),
