@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fabric_api::Runner;
 use fabric_native::Native;
-use fabric_runners::{Backend, Pi};
+use fabric_runners::{Backend, Claude, Pi, Veda};
 use parking_lot::Mutex;
 
 use crate::dispatch::Call;
@@ -17,7 +17,7 @@ pub(crate) struct Backends(Mutex<Made>);
 #[derive(Default)]
 struct Made {
     pi: Option<Arc<Pi>>,
-    claude: Option<Arc<Pi>>,
+    claude: Option<Arc<Claude>>,
     native: Option<Arc<Native>>,
 }
 
@@ -43,7 +43,11 @@ impl Call {
                 let make = || Arc::new(Pi::new(supervisor, PI_BINARY.into(), agents.max_concurrent));
                 made().pi.get_or_insert_with(make).clone()
             }
-            _ => self.native(),
+            Runner::Claude => {
+                made().claude.get_or_insert_with(|| Arc::new(Claude::new(supervisor, &agents.claude))).clone()
+            }
+            Runner::Veda => Arc::new(Veda::new(supervisor, &agents.veda)),
+            Runner::Native => self.native(),
         }
     }
 
