@@ -265,7 +265,7 @@ impl Decoder {
             // Claude gives it a turn of its own.
         } else if result["is_error"] == true {
             let mut failure = Failure::of_request(error_text(&result));
-            if result["api_error_status"] == 429 || self.limit_lifts.is_some() {
+            if result["api_error_status"] == 429 {
                 failure.kind = FailureKind::RateLimited(self.limit_lifts.take());
             }
             self.settle(Err(failure));
