@@ -53,7 +53,7 @@ test("a reused Pi starts the user's extensions afresh, and cancels their dialogs
 test("a Pi child gets the context files as they are now", async (world) => {
   const edit = 'await pi.write("AGENTS.md", "new rule")';
   await values(world, [agent({ task: "early task" }), edit, agent({ task: "late task" })]);
-  assert.deepEqual([sent(world, "early task").match(/\w+ rule\b/)[0], sent(world, "late task").match(/\w+ rule\b/)[0]], ["old rule", "new rule"]);
+  assert.deepEqual([sent(world, "early task").match(/(old|new) rule/)[0], sent(world, "late task").match(/(old|new) rule/)[0]], ["old rule", "new rule"]);
 }, { files: { "AGENTS.md": "old rule" } });
 
 test("a Pi child keeps the user's prompt and settings, and takes a long task as text", async (world) => {
