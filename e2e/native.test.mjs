@@ -232,3 +232,21 @@ test("what cannot be placed is refused with the fix, before any request", async 
   assert.match(await refusal({}), /no model; set one of ANTHROPIC_API_KEY/);
   assert.equal(world.model.requests.length, 0);
 });
+
+test("each built-in provider's default model is priced and works through a proxy", async (world) => {
+  rmSync(join(world.agentDir, "settings.json"));
+  delete world.env.ANTHROPIC_API_KEY;
+  for (const [provider, variable, read, expected] of [
+    ["openai", "OPENAI_API_KEY", (body) => [body.reasoning.effort, body.store, body.include], ["medium", false, ["reasoning.encrypted_content"]]],
+    ["google", "GEMINI_API_KEY", (body) => body.generationConfig.thinkingConfig.thinkingLevel, "MEDIUM"],
+    ["openrouter", "OPENROUTER_API_KEY", (body) => body.model, "moonshotai/kimi-k2.7-code"],
+  ]) {
+    put(join(world.agentDir, "models.json"), { providers: { [provider]: { baseUrl: `${world.model.url}/v1` } } });
+    world.env[variable] = KEY;
+    const [record] = await agents(world, { task: script({ tool: "ls" }), thinking: "medium" });
+    delete world.env[variable];
+    assert.match(outcome(record), /README/);
+    assert.ok(record.model.startsWith(`${provider}/`) && record.usage.cost > 0);
+    assert.deepEqual(read(bodies(world).at(-1)), expected);
+  }
+});

@@ -148,3 +148,31 @@ impl Tools {
 fn output(envelope: Envelope) -> Content {
     envelope.error.unwrap_or(envelope.output).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use rig_core::message::ToolFunction;
+    use serde_json::json;
+
+    use super::*;
+
+    struct RefusesAll;
+
+    #[async_trait::async_trait]
+    impl ToolGate for RefusesAll {
+        async fn permit(&self, tool: &str, arguments: &Value) -> Result<()> {
+            bail!(Denied, "no {tool} of {}", arguments["path"])
+        }
+    }
+
+    #[tokio::test]
+    async fn the_gate_sees_canonical_arguments_and_its_refusal_stops_the_call() {
+        let dir = tempfile::tempdir().unwrap();
+        let (cwd, tools) = (dir.path().into(), vec!["write".into()]);
+        let launch = Launch { cwd, tools, gate: Some(Arc::new(RefusesAll)), ..Launch::default() };
+        let tools = Tools::new(&launch, Supervisor::new(PathBuf::new(), "test"), Arc::default());
+        let write = ToolFunction::new(ToolName::new("write").unwrap(), json!({ "file": "a", "content": "x" }));
+        let refusal = tools.perform(&ToolCall::from_wire("1", write), false, 100).await.unwrap_err();
+        assert_eq!((refusal.message.as_str(), dir.path().join("a").exists()), ("no write of \"a\"", false));
+    }
+}
