@@ -14,11 +14,11 @@ async function example(world, name, strings = {}) {
 const answer = (value) => script({ say: JSON.stringify(value) });
 
 test("review-file has three reviewers without tools, and combines what they say", async (world) => {
-  const problem = answer({ summary: "Fix it", verdict: "revise" });
+  const problem = answer({ summary: "Fix the query before anything else", verdict: "revise" });
   put(join(world.project, "a.py"), `# ${answer({ problem, severity: "high" })}\n`);
   const { value } = await example(world, "review-file", { file: "a.py" });
   const reviews = ["correctness", "security", "readability"].map((concern) => ({ concern, problem, severity: "high" }));
-  assert.deepEqual(value, { file: "a.py", summary: "Fix it", verdict: "revise", reviews });
+  assert.deepEqual(value, { file: "a.py", summary: "Fix the query before anything else", verdict: "revise", reviews });
   assert.deepEqual(world.model.requests.map(({ body }) => body.tools?.length ?? 0), [0, 0, 0, 0]);
 });
 

@@ -5,7 +5,7 @@ type Review = { problem: string; severity: "low" | "medium" | "high" };
 type Decision = { summary: string; verdict: "accept" | "revise" };
 
 // Bounded strings keep the reviews short, and keep a small model from rambling.
-const sentence = { type: "string", maxLength: 240 };
+const sentence = { type: "string", minLength: 30, maxLength: 240 };
 const object = (properties: object) => ({ type: "object", properties, required: Object.keys(properties), additionalProperties: false });
 const concerns = ["correctness", "security", "readability"];
 

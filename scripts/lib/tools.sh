@@ -31,7 +31,8 @@ need_micromamba() {
     *) return 1 ;;
   esac
   mkdir -p "$tools/micromamba"
-  curl -fsSL "https://micro.mamba.pm/api/micromamba/$platform/latest" | tar -xj -C "$tools/micromamba" bin/micromamba
+  curl -fsSL "https://micro.mamba.pm/api/micromamba/$platform/latest" >"$tools/micromamba/archive" &&
+    tar -xjf "$tools/micromamba/archive" -C "$tools/micromamba" bin/micromamba
 }
 
 # install_conda COMMAND PACKAGE: gives COMMAND an environment of its own, first on PATH.
