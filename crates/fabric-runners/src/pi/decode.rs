@@ -62,10 +62,10 @@ impl Decoder {
                 self.spend(&result.usage);
                 self.events.push_back(RunEvent::Compacted);
             }
-            Record::EntryAppended { entry: Entry { kind: Some(kind), usage } } => {
-                if !self.is_recursive || kind == "cache_warm" {
-                    self.spend(&usage);
-                }
+            Record::EntryAppended { entry: Entry { kind: Some(kind), usage } }
+                if !self.is_recursive || kind == "cache_warm" =>
+            {
+                self.spend(&usage);
             }
             // Not `agent_end`: Pi may still retry after that one.
             Record::AgentSettled { aborted } if self.phase == Phase::Running => {
