@@ -315,6 +315,9 @@ declare namespace Fabric {
     /** Adds a milestone to the feed. */
     event(args: WorkflowEventArgs): Promise<void>;
     event(message: string, options?: Omit<WorkflowEventArgs, "message">): Promise<void>;
+    /** Waits for a person's answer, also across restarts. Throws once `timeoutMs` has passed. */
+    ask(args: WorkflowAskArgs): Promise<string>;
+    ask(question: string, options?: Omit<WorkflowAskArgs, "question">): Promise<string>;
   }
 
   type WorkflowAgentArgs = AgentRequest & {
@@ -333,6 +336,13 @@ declare namespace Fabric {
   };
 
   type WorkflowEventArgs = { message: string; level?: Level; data?: any };
+
+  type WorkflowAskArgs = {
+    question: string;
+    /** The answers that may be given; any text by default. */
+    choices?: string[];
+    timeoutMs?: number;
+  };
 
   interface CouncilApi {
     /** Puts a task to one agent for each role, and has one more combine their reports. */
