@@ -1,5 +1,7 @@
 //! `cargo xtask generate` writes the files that derive from the Rust types. `--check` only says which are stale.
 
+mod pi;
+
 use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
@@ -12,6 +14,8 @@ fn generated_files() -> Vec<(&'static str, String)> {
         ("schema/fabric.schema.json", format!("{:#}\n", generate::settings_schema())),
         ("docs/api.md", generate::api_reference()),
         ("docs/settings-reference.md", generate::settings_reference()),
+        ("pi/wire.ts", pi::wire_types()),
+        ("pi/tool.json", pi::tool()),
     ]
 }
 

@@ -8,6 +8,7 @@ pub mod catalog;
 mod error;
 pub mod generate;
 pub mod git_env;
+pub mod pi_wire;
 mod records;
 pub mod settings;
 pub mod text;

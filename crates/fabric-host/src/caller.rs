@@ -53,7 +53,7 @@ impl Caller {
         Self { granted: vec![Risk::Read, Risk::Write, Risk::Execute, Risk::Network, Risk::Agent], ..self.clone() }
     }
 
-    pub(crate) fn is_root(&self) -> bool {
+    pub fn is_root(&self) -> bool {
         self.identity.id == self.root_id
     }
 

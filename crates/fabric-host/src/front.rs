@@ -1,6 +1,7 @@
 //! What a host needs from the program around it: how to reach Main, ask a person and call that program's own tools.
 
 use async_trait::async_trait;
+pub use fabric_api::pi_wire::{SessionTool, ToPi, ToolOutcome};
 use fabric_api::{Model, Notice, Result, Usage};
 use serde_json::Value;
 
@@ -27,32 +28,44 @@ pub trait FrontEnd: Send + Sync {
     }
 }
 
-/// A Pi session.
+/// A Pi session. It takes requests in the order in which they are made.
 #[async_trait]
 pub trait Session: Send + Sync {
-    /// Every tool that a program may call, `fabric_exec` excepted.
-    async fn tools(&self) -> Result<Vec<SessionTool>>;
+    /// Dropping the future withdraws the request. A dialog waits until no other is open.
+    async fn request(&self, request: ToPi) -> Result<Value>;
+
+    /// Makes a request and waits for no answer.
+    fn tell(&self, request: ToPi);
+
+    /// Every tool that a program may call.
+    fn tools(&self) -> Vec<SessionTool>;
+
+    /// The namespaces, such as `mcp__docs`, whose tools are still to come.
+    fn pending_namespaces(&self) -> Vec<String>;
+
+    /// The id of the `fabric_exec` call that a running program belongs to.
+    fn call_id(&self, program_id: &str) -> Result<String>;
 
     /// Runs a tool within the `fabric_exec` call of `program_id`, under other extensions' hooks.
     /// Dropping the future aborts it.
-    async fn call_tool(&self, program_id: &str, name: &str, arguments: Value) -> Result<ToolOutcome>;
+    async fn call_tool(&self, program_id: &str, name: &str, arguments: Value) -> Result<ToolOutcome> {
+        let request = ToPi::ExecuteTool { call_id: self.call_id(program_id)?, name: name.into(), arguments };
+        Ok(serde_json::from_value(self.request(request).await?)?)
+    }
 
     /// The models that the session has credentials for.
-    async fn models(&self) -> Result<Vec<Model>>;
-}
+    async fn models(&self) -> Result<Vec<Model>> {
+        Ok(serde_json::from_value(self.request(ToPi::Models).await?)?)
+    }
 
-#[derive(Clone, Debug)]
-pub struct SessionTool {
-    pub name: String,
-    pub description: String,
-    pub parameters: Value,
-}
+    /// Switches Main to `provider/id` from its next request on, for this session only.
+    async fn set_model(&self, key: &str) -> Result<()> {
+        self.request(ToPi::SetModel { key: key.into() }).await.map(drop)
+    }
 
-#[derive(Clone, Debug, Default)]
-pub struct ToolOutcome {
-    /// Text and image blocks.
-    pub content: Vec<Value>,
-    pub details: Value,
-    pub structured_content: Value,
-    pub is_error: bool,
+    /// The last `count` messages of the session's branch as Pi has them, oldest first.
+    async fn recent_messages(&self, count: usize) -> Result<Vec<Value>> {
+        let entries: Vec<Value> = serde_json::from_value(self.request(ToPi::Branch { last: Some(count) }).await?)?;
+        Ok(entries.into_iter().map(|mut entry| entry["message"].take()).collect())
+    }
 }

@@ -25,6 +25,7 @@ use crate::questions::{self, Asked};
 use crate::recorder::Recorder;
 use crate::resident::Residency;
 use crate::runs::{Backends, Runs};
+use crate::session_events::Listeners;
 use crate::tools::Tools;
 use crate::{budgets, participants, upkeep};
 
@@ -81,6 +82,7 @@ pub struct Host {
     pub(crate) recorder: Recorder,
     pub(crate) control: Control,
     pub(crate) notices: Notices,
+    pub(crate) listeners: Listeners,
     pub(crate) wanted: Wanted,
     pub(crate) asked: Asked,
     pub(crate) residency: Residency,
@@ -129,6 +131,7 @@ impl Host {
             recorder: Recorder::default(),
             control: Control::default(),
             notices: Notices::default(),
+            listeners: Listeners::default(),
             wanted: Wanted::default(),
             asked: Asked::default(),
             residency: Residency::default(),
@@ -157,11 +160,12 @@ impl Host {
         self.sandbox.warm();
     }
 
-    /// Applies the session's own limit on tools to its programs and children.
-    pub fn limit_tools(&self, tools: Vec<String>) {
+    /// Applies the session's own limit on tools to its programs and children. A child keeps what its parent gave it.
+    pub(crate) fn limit_tools(&self, tools: Option<Vec<String>>) {
         let mut caller = self.caller.lock();
-        let tools = tools.into_iter().filter(|tool| caller.may_use(tool)).collect();
-        Arc::make_mut(&mut caller).tools = Some(tools);
+        if caller.is_root() {
+            Arc::make_mut(&mut caller).tools = tools;
+        }
     }
 
     /// Records Main's status, model and the like, for others to see.

@@ -16,13 +16,15 @@ mod recorder;
 mod redact;
 mod resident;
 mod runs;
+mod session_events;
 mod tools;
 mod upkeep;
 mod worktrees;
 
 pub use caller::{Caller, Inheritance};
-pub use front::{FrontEnd, Session, SessionTool, ToolOutcome};
+pub use front::{FrontEnd, Session, SessionTool, ToPi, ToolOutcome};
 pub use host::{Host, HostOptions, Role, Root};
 pub use participants::DirectoryWatch;
 pub use programs::{Outcome, Program, ProgramOptions, exec_tool, format_value};
 pub use resident::{RESIDENT_SUBCOMMAND, serve_as_resident};
+pub use session_events::{Hook, HookCall, Listener, Observer, SessionEvent};

@@ -15,6 +15,7 @@ mod veda;
 
 pub use claude::Claude;
 pub use conversation::*;
+pub use lines::parse as parse_javascript_json;
 pub use pi::Pi;
 pub use supervisor::{CHILD_VARIABLE, Marker, REAPER_SUBCOMMAND, Supervisor, reap, unmark};
 pub use veda::Veda;

@@ -2,6 +2,7 @@
 
 mod commands;
 mod embedded;
+mod pi;
 mod shell;
 
 use std::process::ExitCode;

@@ -3,6 +3,7 @@
 //! - A notice stays in the store until the front end confirms that Main has it.
 //! - One that a running program may still ask for itself waits for that program's end.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use fabric_api::{Notice, Result};
@@ -62,6 +63,12 @@ impl Host {
             self.front.deliver(self, due.into_iter().map(|letter| letter.body).collect()).await;
         }
         Ok(())
+    }
+
+    /// The ids of the notices that Main is still owed. A program that takes a result withdraws its notice.
+    pub async fn undelivered(&self) -> Result<HashSet<String>> {
+        let letters: Vec<Letter<Notice>> = self.store().await?.letters(&self.caller().root_id, 0).await?;
+        Ok(letters.into_iter().map(|letter| letter.body.id).collect())
     }
 
     /// Forgets notices that have reached Main for good.

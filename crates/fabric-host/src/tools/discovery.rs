@@ -40,7 +40,7 @@ impl Call {
                 .extend(catalog::all().iter().filter(|spec| is_wanted(spec.provider()) && self.offers(spec)).map(info));
         }
         if namespace.is_none() && is_wanted("extensions") && self.settings.full_code_mode {
-            let added = self.added_tools().await?.into_iter().filter(|tool| !tool.name.starts_with(MCP_PREFIX));
+            let added = self.added_tools().into_iter().filter(|tool| !tool.name.starts_with(MCP_PREFIX));
             actions.extend(added.map(|tool| ActionInfo {
                 reference: format!("extensions.{}", tool.name),
                 provider: "extensions".into(),

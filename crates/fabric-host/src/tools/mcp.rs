@@ -1,5 +1,6 @@
 //! `mcp.*`: the servers of `mcporter.json` files and `mcp.register`, and under Pi also Pi's own.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +11,12 @@ use fabric_api::{Result, Risk, bail};
 use fabric_tools::mcp::{Servers, property_name, result_of};
 
 use super::session::MCP_PREFIX;
-use crate::SessionTool;
-use crate::config::Trust;
+use crate::config::{Trust, read_json};
 use crate::dispatch::{Call, Perform};
+use crate::{Host, SessionTool};
 
 /// The server and the tool in the name of one of Pi's MCP tools.
-fn split(tool: &SessionTool) -> Option<(&str, &str)> {
+pub(super) fn split(tool: &SessionTool) -> Option<(&str, &str)> {
     tool.name.strip_prefix(MCP_PREFIX)?.split_once("__")
 }
 
@@ -23,27 +24,51 @@ fn same_name(a: &str, b: &str) -> bool {
     property_name(a) == property_name(b)
 }
 
-impl Call {
+impl Host {
+    fn server_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::from_iter(std::env::home_dir().map(|home| home.join(".mcporter/mcporter.json")));
+        files.extend((self.config.trust()? == Trust::Granted).then(|| self.config.project().servers_file()));
+        Ok(files)
+    }
+
     fn servers(&self) -> Result<Arc<Servers>> {
-        if !self.settings.mcp.enabled {
+        let settings = self.settings()?;
+        if !settings.mcp.enabled {
             bail!(Refused, "MCP is off; set mcp.enabled to true in fabric.json");
         }
-        let (host, mut servers) = (&self.host, self.host.tools.servers.lock());
+        let mut servers = self.tools.servers.lock();
         if let Some(servers) = &*servers {
             return Ok(servers.clone());
         }
-        let project = host.config.project();
-        let mut files = Vec::from_iter(std::env::home_dir().map(|home| home.join(".mcporter/mcporter.json")));
-        files.extend((host.config.trust()? == Trust::Granted).then(|| project.servers_file()));
-        let weak = Arc::downgrade(host);
-        let on_state = Box::new(move |server: &str, state: &str| {
-            weak.upgrade().inspect(|host| host.announce_component("mcp", server, state));
-        });
-        let timeout = Duration::from_millis(self.settings.mcp.call_timeout_ms);
-        let started = Servers::new(files, project.config_dir.clone(), host.command_env()?, timeout, on_state);
+        let (files, directory) = (self.server_files()?, self.config.project().config_dir.clone());
+        let timeout = Duration::from_millis(settings.mcp.call_timeout_ms);
+        let started = Servers::new(files, directory, self.command_env()?, timeout, Box::new(|_, _| {}));
         Ok(servers.insert(Arc::new(started)).clone())
     }
 
+    /// The names of Fabric's own servers, if any file declares some. It connects to none.
+    pub(super) fn configured_servers(&self) -> Vec<String> {
+        if !self.server_files().is_ok_and(|files| files.iter().any(|file| file.exists())) {
+            return Vec::new();
+        }
+        let servers = self.servers().and_then(|servers| servers.list()).unwrap_or_default();
+        servers.into_iter().map(|server| server.name).collect()
+    }
+
+    /// Pi does not say how it reaches a server, but its `mcp.json` files do.
+    fn describe_pi_server(&self, name: &str) -> ServerInfo {
+        let project = self.config.project();
+        let files = [project.config_dir.join(".pi/mcp.json"), project.agent_dir.join("mcp.json")];
+        let declared = files.iter().filter_map(|file| read_json(file).ok()).find_map(|file| {
+            file["mcpServers"].as_object()?.clone().into_iter().find(|(declared, _)| same_name(declared, name))
+        });
+        let (name, entry) = declared.unwrap_or_else(|| (name.into(), Default::default()));
+        let transport = if entry["url"].is_string() { ServerTransport::Http } else { ServerTransport::Stdio };
+        ServerInfo { name, description: entry["description"].as_str().map(str::to_owned), transport }
+    }
+}
+
+impl Call {
     /// The tools of every server that `wanted` accepts. A server that cannot be reached has none, unless it is the
     /// only one.
     pub(super) async fn mcp_actions(&self, wanted: Option<&str>) -> Result<Vec<ActionInfo>> {
@@ -51,13 +76,14 @@ impl Call {
             return Ok(Vec::new());
         }
         let is_wanted = |server: &str| wanted.is_none_or(|wanted| same_name(wanted, server));
-        let servers = self.servers()?;
+        let servers = self.host.servers()?;
         let own: Vec<ServerInfo> = servers.list()?.into_iter().filter(|server| is_wanted(&server.name)).collect();
         let mut actions = Vec::new();
         for tools in futures::future::join_all(own.iter().map(|server| servers.tools(&server.name))).await {
             actions.extend(if wanted.is_some() { tools? } else { tools.unwrap_or_default() });
         }
-        for tool in self.added_tools().await? {
+        self.await_servers(is_wanted).await.or_else(|fault| if wanted.is_some() { Err(fault) } else { Ok(()) })?;
+        for tool in self.added_tools() {
             let Some((server, name)) = split(&tool).filter(|(server, _)| is_wanted(server)) else { continue };
             actions.push(ActionInfo {
                 reference: format!("mcp.{}.{}", property_name(server), property_name(name)),
@@ -75,11 +101,11 @@ impl Call {
 
 impl Perform for mcp::Servers {
     async fn perform(self, call: &Call) -> Result<Vec<ServerInfo>> {
-        let mut servers = call.servers()?.list()?;
-        for (name, _) in call.added_tools().await?.iter().filter_map(split) {
+        let mut servers = call.host.servers()?.list()?;
+        _ = call.await_servers(|_| true).await;
+        for (name, _) in call.added_tools().iter().filter_map(split) {
             if !servers.iter().any(|server| same_name(&server.name, name)) {
-                let description = Some("One of Pi's own servers".into());
-                servers.push(ServerInfo { name: name.into(), description, transport: ServerTransport::Stdio });
+                servers.push(call.host.describe_pi_server(name));
             }
         }
         Ok(servers)
@@ -88,10 +114,11 @@ impl Perform for mcp::Servers {
 
 impl Perform for mcp::Call {
     async fn perform(self, call: &Call) -> Result<McpResult> {
-        let (servers, arguments) = (call.servers()?, self.args.unwrap_or_default());
+        let (servers, arguments) = (call.host.servers()?, self.args.unwrap_or_default());
         let is_own = servers.list()?.iter().any(|server| same_name(&server.name, &self.server));
         if let Some(session) = call.session_tools().filter(|_| !is_own) {
-            let tools = call.added_tools().await?;
+            call.await_servers(|server| same_name(server, &self.server)).await?;
+            let tools = call.added_tools();
             let of_server: Vec<(&str, &str)> = (tools.iter())
                 .filter_map(|tool| split(tool).map(|(server, name)| (server, name, tool)))
                 .filter_map(|(server, name, tool)| same_name(server, &self.server).then_some((name, &*tool.name)))
@@ -121,7 +148,7 @@ impl Perform for Register {
             call.caller.require_tool("bash")?;
         }
         let registered = self.name.clone();
-        call.servers()?.register(self)?;
+        call.host.servers()?.register(self)?;
         Ok(Registered { registered })
     }
 }

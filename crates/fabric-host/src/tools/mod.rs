@@ -2,6 +2,7 @@
 
 mod core;
 mod discovery;
+mod loadout;
 mod mcp;
 mod session;
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::dispatch::{Call, Perform};
-use crate::{Program, Session, SessionTool, ToolOutcome};
+use crate::{Program, Session, SessionTool, ToPi, ToolOutcome};
 
 /// Starts the name of a tool of one of Pi's own MCP servers: `mcp__<server>__<tool>`.
 pub(super) const MCP_PREFIX: &str = "mcp__";
@@ -32,19 +32,21 @@ impl Call {
     }
 
     /// The tools that other extensions and Pi's MCP servers have added.
-    pub(super) async fn added_tools(&self) -> Result<Vec<SessionTool>> {
-        let Some(SessionTools { session, .. }) = self.session_tools() else { return Ok(Vec::new()) };
-        Ok(session.tools().await?.into_iter().filter(|tool| !CORE_TOOLS.contains(&tool.name.as_str())).collect())
-    }
-}
-
-impl ToolOutcome {
-    pub(super) fn text(&self) -> String {
-        self.content.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+    pub(super) fn added_tools(&self) -> Vec<SessionTool> {
+        let mut tools = self.session_tools().map(|tools| tools.session.tools()).unwrap_or_default();
+        tools.retain(|tool| !CORE_TOOLS.contains(&tool.name.as_str()));
+        tools
     }
 
-    pub(super) fn envelope(self) -> Envelope {
-        Envelope { ok: true, output: self.text(), details: self.details, ..Envelope::default() }
+    /// Waits until those of Pi's MCP servers that `wanted` accepts have connected, and fails if one could not.
+    pub(super) async fn await_servers(&self, wanted: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(SessionTools { session, .. }) = self.session_tools() else { return Ok(()) };
+        let mut namespaces = session.pending_namespaces();
+        namespaces.retain(|namespace| namespace.strip_prefix(MCP_PREFIX).is_some_and(&wanted));
+        if !namespaces.is_empty() {
+            session.request(ToPi::AwaitTools { namespaces }).await?;
+        }
+        Ok(())
     }
 }
 
@@ -119,7 +121,7 @@ impl Perform for ExtensionCall {
         let Some(session) = call.session_tools().filter(|_| call.settings.full_code_mode) else {
             bail!(Refused, "extensions.{} is available only under Pi, with fullCodeMode on", self.tool);
         };
-        let tools = call.added_tools().await?;
+        let tools = call.added_tools();
         let is_meant = |name: &&str| *name == self.tool || fabric_tools::mcp::property_name(name) == self.tool;
         let names = || tools.iter().map(|tool| tool.name.as_str());
         let Some(name) = names().find(is_meant) else {
@@ -128,6 +130,10 @@ impl Perform for ExtensionCall {
         if call.risk_of_tool(name) != call.risk_of_tool(&self.tool) {
             bail!(Invalid, "the tool `{name}` has a risk of its own; call it as extensions[{name:?}]");
         }
+        if name.starts_with(MCP_PREFIX) {
+            bail!(Invalid, "`{name}` is an MCP tool; call it as mcp.<server>.<tool>(args)");
+        }
+        call.caller.require_tool(name)?;
         let outcome = session.succeed(name, self.args.unwrap_or_default()).await?;
         let text = outcome.text();
         let (content, details) = (outcome.content, outcome.details);

@@ -63,6 +63,9 @@ enum Command {
     Trust(trust::Trust),
     #[command(name = fabric_host::RESIDENT_SUBCOMMAND, hide = true)]
     Resident,
+    /// Serve the Pi extension
+    #[command(hide = true)]
+    PiHost { protocol: String },
 }
 
 /// What every command is given.
@@ -95,6 +98,7 @@ impl Cli {
             Command::Resident => async { serve_as_resident(embedded::extension, shell::interruption()?).await }.await,
             Command::Mesh(mesh) => mesh.execute(&context).await,
             Command::Cost(cost) => cost.execute(&context).await,
+            Command::PiHost { protocol } => crate::pi::serve(&protocol).await,
             Command::Trust(trust) => trust.execute(&context),
         };
         result.map_or_else(|error| context.fail(&error), |()| 0)

@@ -1,0 +1,162 @@
+//! `/fabric` and its subcommands.
+
+use fabric_api::actions::participants::{Described, List, Members, Scope, Status, Stop};
+use fabric_api::pi_wire::{Completion, NotifyLevel};
+use fabric_api::text::{suggest, word};
+use fabric_api::{Participant, ParticipantKind, Result, bail};
+use fabric_ui::format::{table, usage};
+use fabric_ui::progress::state;
+use futures::future::BoxFuture;
+
+use super::Bridge;
+
+/// How many of the newest agents `/fabric agents` lists.
+const LISTED: usize = 40;
+
+struct Command {
+    name: &'static str,
+    about: &'static str,
+    /// Takes the rest of the line, and gives the text to show. An empty one is not shown.
+    run: for<'a> fn(&'a Bridge, &'a str) -> BoxFuture<'a, Result<String>>,
+    argument: Argument,
+}
+
+/// What can be completed after a command's name.
+enum Argument {
+    Nothing,
+    Participant(&'static [ParticipantKind]),
+}
+
+const COMMANDS: &[Command] = &[
+    Command {
+        name: "status",
+        about: "Show this session's settings and what is running",
+        run: |bridge, _| Box::pin(status(bridge)),
+        argument: Argument::Nothing,
+    },
+    Command {
+        name: "reload",
+        about: "Read fabric.json and the MCP servers again",
+        run: |bridge, _| {
+            Box::pin(async { bridge.host.reload().await.map(|()| "Fabric has read its settings again.".into()) })
+        },
+        argument: Argument::Nothing,
+    },
+    Command {
+        name: "agents",
+        about: "List this session's agents",
+        run: |bridge, _| Box::pin(agents(bridge)),
+        argument: Argument::Nothing,
+    },
+    Command {
+        name: "stop",
+        about: "Stop an agent or an actor",
+        run: |bridge, id| Box::pin(stop(bridge, id)),
+        argument: Argument::Participant(&[ParticipantKind::Agent, ParticipantKind::Actor]),
+    },
+    Command {
+        name: "attach",
+        about: "Show the command that opens an agent's terminal",
+        run: |bridge, id| Box::pin(attach(bridge, id)),
+        argument: Argument::Participant(&[ParticipantKind::Agent]),
+    },
+];
+
+pub(super) async fn run(bridge: &Bridge, line: &str) -> Result<()> {
+    let (name, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
+    let name = if name.is_empty() { "status" } else { name };
+    let Some(command) = COMMANDS.iter().find(|command| command.name == name) else {
+        bail!(Invalid, "there is no /fabric {name}; {}", suggest(name, COMMANDS.iter().map(|command| command.name)));
+    };
+    let text = (command.run)(bridge, rest.trim()).await?;
+    if !text.is_empty() {
+        bridge.pi.notify(NotifyLevel::Info, &text);
+    }
+    Ok(())
+}
+
+pub(super) async fn complete(bridge: &Bridge, line: &str) -> Result<Vec<Completion>> {
+    let Some((name, typed)) = line.split_once(' ') else {
+        let offer = |&Command { name, about, .. }| Completion {
+            value: name.into(),
+            label: name.into(),
+            description: about.into(),
+        };
+        return Ok(COMMANDS.iter().filter(|command| command.name.starts_with(line)).map(offer).collect());
+    };
+    Ok(match COMMANDS.iter().find(|command| command.name == name).map(|command| &command.argument) {
+        None | Some(Argument::Nothing) => Vec::new(),
+        Some(Argument::Participant(kinds)) => (live(bridge, kinds).await?.into_iter())
+            .filter(|who| who.id != typed && (who.id.starts_with(typed) || who.name.starts_with(typed)))
+            .map(|who| Completion {
+                value: format!("{name} {}", who.id),
+                label: fabric_ui::format::fit(&who.name, 40),
+                description: format!("{} · {}", who.id, who.status),
+            })
+            .collect(),
+    })
+}
+
+async fn live(bridge: &Bridge, kinds: &[ParticipantKind]) -> Result<Vec<Participant>> {
+    bridge.host.act(Members { scope: Some(Scope::Lineage), kinds: Some(kinds.into()), ..Members::default() }).await
+}
+
+async fn status(bridge: &Bridge) -> Result<String> {
+    let (host, settings) = (&bridge.host, bridge.host.settings()?);
+    let members = host.act(Members::default()).await?;
+    let root_id = host.caller().root_id.clone();
+    let count = |kind, own| members.iter().filter(|who| who.kind == kind && (who.root_id == root_id) == own).count();
+    let (agents, actors) = (count(ParticipantKind::Agent, true), count(ParticipantKind::Actor, true));
+    let project = host.config.project();
+    let rows = [
+        ("Fabric", env!("CARGO_PKG_VERSION").into()),
+        ("Session", root_id.clone()),
+        ("Project", format!("{} (trust: {})", project.root.display(), word(&host.config.trust()?))),
+        ("Settings", project.user_settings_file().display().to_string()),
+        ("Full code mode", if settings.full_code_mode { "on" } else { "off" }.into()),
+        ("Live agents", format!("{agents} ({} run at a time)", settings.agents.max_concurrent)),
+        ("Actors", actors.to_string()),
+        ("Other sessions", count(ParticipantKind::Root, false).to_string()),
+    ];
+    Ok(table(&rows.map(|(name, value)| vec![name.into(), value])))
+}
+
+async fn agents(bridge: &Bridge) -> Result<String> {
+    let row = |agent: &Described| match agent {
+        Described::Run(run) => {
+            vec![run.handle.id.clone(), run.handle.name.clone(), word(&run.handle.status), usage(&run.usage)]
+        }
+        Described::Participant(who) => {
+            vec![who.id.clone(), who.name.clone(), state(who), usage(&who.usage.unwrap_or_default())]
+        }
+    };
+    let agents = bridge.host.act(List { scope: Some(Scope::Lineage) }).await?;
+    let older = agents.len().saturating_sub(LISTED);
+    let listing = table(&agents[older..].iter().map(row).collect::<Vec<_>>());
+    Ok(match older {
+        _ if agents.is_empty() => "This session has started no agents.".into(),
+        0 => listing,
+        _ => format!("{older} older agents are not shown.\n{listing}"),
+    })
+}
+
+fn required(id: &str) -> Result<String> {
+    if id.is_empty() {
+        bail!(Invalid, "give an id, or its start; /fabric agents lists them");
+    }
+    Ok(id.into())
+}
+
+async fn stop(bridge: &Bridge, id: &str) -> Result<String> {
+    bridge.host.act(Stop { id: required(id)? }).await?;
+    Ok(format!("Stopped {id}."))
+}
+
+async fn attach(bridge: &Bridge, id: &str) -> Result<String> {
+    let command = match bridge.host.act(Status { id: required(id)? }).await? {
+        Described::Run(run) => run.handle.attach_command,
+        _ => None,
+    };
+    Ok(command
+        .unwrap_or_else(|| format!("{id} has no terminal here; start an agent with transport: \"tmux\" for one.")))
+}

@@ -1,0 +1,64 @@
+//! A call of `fabric_exec`.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use fabric_api::Result;
+use fabric_api::pi_wire::{ExecDetails, ExecResult};
+use fabric_host::{Program, ProgramOptions, ToPi, exec_tool};
+use fabric_ui::card::card;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::Bridge;
+
+const FRAME: Duration = Duration::from_millis(150);
+
+impl Bridge {
+    pub(super) async fn exec(
+        &self,
+        call_id: String,
+        arguments: Value,
+        aborted: CancellationToken,
+    ) -> Result<ExecResult> {
+        let program = self.host.program(exec_tool::parse_request(arguments)?, ProgramOptions::default());
+        self.pi.calls.lock().insert(program.id.clone(), call_id.clone());
+        let mut running = pin!(program.run());
+        let outcome = tokio::select! {
+            outcome = &mut running => outcome,
+            _ = aborted.run_until_cancelled(self.redraw(&program, &call_id)) => {
+                program.abort();
+                running.await
+            }
+        };
+        self.pi.calls.lock().remove(&program.id);
+        let details = details(&program);
+        // What the program itself told Main is to precede Main's next request. A failure is tried again elsewhere.
+        if details.call_count > 0 {
+            _ = self.host.deliver_waiting().await;
+        }
+        let is_error = outcome.report.error.is_some();
+        let content = outcome.for_model(&self.host);
+        Ok(ExecResult { text: content.text, images: content.images, is_error, details })
+    }
+
+    async fn redraw(&self, program: &Program, call_id: &str) {
+        let (mut changes, mut shown) = (self.host.changes(), Vec::new());
+        loop {
+            tokio::time::sleep(FRAME).await;
+            changes.mark_unchanged();
+            let details = ExecDetails { calls: Vec::new(), ..details(program) };
+            if details.card != shown {
+                shown.clone_from(&details.card);
+                self.pi.link.tell(ToPi::Progress { call_id: call_id.into(), details });
+            }
+            _ = changes.changed().await;
+        }
+    }
+}
+
+fn details(program: &Program) -> ExecDetails {
+    let activity = program.activity();
+    let card = card(&activity, &program.agents());
+    ExecDetails { program_id: activity.id, card, calls: activity.calls, call_count: activity.call_count }
+}

@@ -1,0 +1,168 @@
+//! The host of a Pi session, which the extension in `pi/` starts and talks to.
+
+mod commands;
+mod exec;
+mod front;
+mod link;
+mod mailroom;
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+
+use fabric_api::pi_wire::{FromPi, MainState, Start};
+use fabric_api::{Result, bail, error};
+use fabric_host::config::{Project, Sources};
+use fabric_host::{FrontEnd, Host, Inheritance, Role, Root, SessionEvent};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use self::front::Pi;
+use self::link::{Incoming, Link};
+use crate::{embedded, shell};
+
+struct Bridge {
+    host: Arc<Host>,
+    pi: Arc<Pi>,
+    limits_tools: bool,
+    events: mpsc::UnboundedSender<SessionEvent>,
+    /// Cancels each request of Pi's that is being served.
+    serving: Mutex<HashMap<u64, CancellationToken>>,
+}
+
+/// Serves one session, until Pi closes standard input or dies.
+pub async fn serve(protocol: &str) -> Result<()> {
+    if protocol != embedded::protocol() {
+        bail!(Refused, "this binary ({}) and the Pi extension come from different versions", env!("CARGO_PKG_VERSION"));
+    }
+    let (link, mut input) = Link::open()?;
+    let Some(Incoming::Request(id, Ok(FromPi::Start(start)))) = link.receive(&mut input).await else {
+        bail!(Invalid, "only Fabric's Pi extension can use this command");
+    };
+    let ((mail, batches), (events, observed)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let pi = Arc::new(Pi::new(link, start.has_ui, mail));
+    let host = shell::new_host(role(&start)?, pi.clone())?;
+    host.warm();
+    pi.link.answer(id, Ok(()));
+
+    let bridge = Arc::new(Bridge { host, pi, limits_tools: start.limits_tools, events, serving: Mutex::default() });
+    start.reason.inspect(|reason| bridge.session_started(reason));
+    tokio::spawn(mailroom::run(bridge.clone(), batches));
+    tokio::spawn(bridge.clone().take_part(observed));
+    let mut interrupted = pin!(shell::interruption()?);
+    loop {
+        let incoming = tokio::select! {
+            incoming = bridge.pi.link.receive(&mut input) => incoming,
+            () = &mut interrupted => None,
+        };
+        match incoming {
+            Some(Incoming::Request(id, Ok(request))) => bridge.on_request(id, request),
+            Some(Incoming::Request(id, Err(fault))) => bridge.pi.link.answer(id, Err::<(), _>(fault)),
+            Some(Incoming::Cancel(id)) => _ = bridge.serving.lock().get(&id).inspect(|serving| serving.cancel()),
+            None => break,
+        }
+    }
+    bridge.pi.link.close();
+    bridge.host.shut_down().await;
+    Ok(())
+}
+
+fn role(start: &Start) -> Result<Role> {
+    if let Some(inheritance) = Inheritance::from_environment() {
+        return Ok(Role::Delegate(inheritance));
+    }
+    let trust = if start.trusted { start.approved.then_some(true) } else { Some(false) };
+    Ok(Role::Root(Root {
+        sources: Sources { project: Project::locate(start.cwd.as_ref())?, trust, overrides: Vec::new() },
+        cwd: start.cwd.clone().into(),
+        program: "pi".into(),
+        session_id: Some(start.session_id.clone()),
+        listed: true,
+        strict: false,
+    }))
+}
+
+impl Bridge {
+    /// Joins the project, and only then hands on the session's events, so that what joining restores misses none.
+    async fn take_part(self: Arc<Self>, mut observed: mpsc::UnboundedReceiver<SessionEvent>) {
+        if self.host.caller().is_root()
+            && let Err(fault) = self.host.join().await
+        {
+            self.pi.warn(&fault.message);
+        }
+        let mut compactions = self.host.observe(&["session_compact"]);
+        loop {
+            tokio::select! {
+                Some(SessionEvent { name, payload }) = observed.recv() => self.host.session_event(&name, payload),
+                _ = compactions.next() => drop(self.recall_running().await),
+            }
+        }
+    }
+
+    fn session_started(&self, reason: &str) {
+        let payload = json!({ "type": "session_start", "reason": reason });
+        _ = self.events.send(SessionEvent { name: "session_start".into(), payload });
+    }
+
+    fn on_request(self: &Arc<Self>, id: u64, request: FromPi) {
+        let (this, Self { host, pi, .. }) = (self.clone(), &**self);
+        match request {
+            FromPi::Start(_) => pi.link.answer(id, Err::<(), _>(error!(Invalid, "the host has already started"))),
+            FromPi::Reloaded => {
+                host.announce_listeners();
+                self.session_started("reload");
+                self.spawn(id, |_| async move { this.host.reload().await });
+            }
+            FromPi::State(state) => self.on_state(state),
+            FromPi::Tools(list) => {
+                host.adopt_tool_limit(&list.tools, self.limits_tools);
+                *pi.tools.lock() = Arc::new(list);
+            }
+            FromPi::Event { name, payload } => _ = self.events.send(SessionEvent { name, payload }),
+            FromPi::Hook { name, payload, aborted } => self.spawn(id, |cancelled| async move {
+                if aborted {
+                    cancelled.cancel();
+                }
+                Ok(this.host.session_hook(&name, payload, cancelled).await)
+            }),
+            FromPi::Prepare => {
+                let (list, model) = (pi.tools.lock().clone(), pi.state.borrow().model.clone());
+                pi.link.answer(id, Ok(host.preparation(&list.tools, model.as_deref())));
+            }
+            FromPi::Exec { call_id, arguments } => {
+                self.spawn(id, |cancelled| async move { this.exec(call_id, arguments, cancelled).await });
+            }
+            FromPi::Command { line } => self.spawn(id, |_| async move { commands::run(&this, &line).await }),
+            FromPi::Complete { line } => self.spawn(id, |_| async move { commands::complete(&this, &line).await }),
+        }
+    }
+
+    fn on_state(&self, state: MainState) {
+        self.host.update_main(|main| {
+            main.status = if state.idle { "idle" } else { "running" }.into();
+            (main.model, main.thinking) = (state.model.clone(), state.thinking);
+            main.pending_messages = Some(state.pending_messages);
+        });
+        self.pi.state.send_replace(state);
+    }
+
+    /// Serves a request beside the others. Pi gets an answer whatever happens.
+    fn spawn<T: Serialize, F>(self: &Arc<Self>, id: u64, work: impl FnOnce(CancellationToken) -> F)
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let (this, cancelled) = (self.clone(), CancellationToken::new());
+        self.serving.lock().insert(id, cancelled.clone());
+        let work = AssertUnwindSafe(work(cancelled)).catch_unwind();
+        tokio::spawn(async move {
+            let result = work.await.unwrap_or_else(|_| Err(error!(Failed, "this call met a bug in Fabric's host")));
+            this.serving.lock().remove(&id);
+            this.pi.link.answer(id, result);
+        });
+    }
+}

@@ -1,0 +1,23 @@
+//! What the Pi extension must know before it has a host.
+
+use fabric_api::generate::{NOTICE, typescript_of};
+use fabric_api::pi_wire::{Completion, ExecResult, FrameKind, FromPi, Preparation, Recorded, ToPi, ToolOutcome};
+use fabric_host::exec_tool;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+pub fn wire_types() -> String {
+    let types =
+        typescript_of::<(FrameKind, FromPi, ToPi, Completion, ExecResult, Preparation, Recorded, ToolOutcome)>();
+    format!("// {NOTICE}\n\n{types}")
+}
+
+/// The protocol's version is a digest of its types, so nobody has to remember to raise it.
+pub fn tool() -> String {
+    let protocol: String = Sha256::digest(wire_types())[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let (name, description, parameters) = (exec_tool::NAME, exec_tool::DESCRIPTION, &*exec_tool::PARAMETERS);
+    format!(
+        "{:#}\n",
+        json!({ "protocol": protocol, "name": name, "description": description, "parameters": parameters })
+    )
+}
