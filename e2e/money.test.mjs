@@ -1,0 +1,91 @@
+// Budgets over a whole tree of agents, rate limits, fallback models and `fabric cost`.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { command, listed, test } from "./harness/cli.mjs";
+import { put, script } from "./harness/world.mjs";
+
+const ls = { tool: "ls", args: {} };
+/** The task of a recursive child that runs `code` and answers with its result. */
+const nested = (code) => JSON.stringify(script({ tool: "fabric_exec", args: { code } }, { say: "$tool" }));
+
+test("a running child makes no request once the budget is spent, and keeps its text", async (world) => {
+  const task = JSON.stringify(script({ say: "so far", ...ls }, ...Array(9).fill(ls)));
+  const { value, usage } = await world.run(`return agents.run({ task: ${task} });`, "--budget-usd", "0.33");
+  assert.deepEqual([value.status, value.text, world.model.requests.length, usage.cost.toFixed(2)], ["timed_out", "so far", 3, "0.33"]);
+  assert.match(value.error, /budget/);
+  assert.deepEqual([value.budget.limit, value.budget.remaining, value.budget.tokens], [0.33, 0, 330]);
+});
+
+test("a child whose last reply crosses the line completes, and the queued ones never start", async (world) => {
+  const { value } = await world.run(`return (await parallel([1, 2, 3], (i) => agents.run({ task: "child " + i }))).map((run) => run.status);`,
+    "--token-budget", "50", "-c", "agents.maxConcurrent=1");
+  assert.deepEqual([value, world.model.requests.length], [["completed", "timed_out", "timed_out"], 1]);
+});
+
+test("a token budget counts grandchildren, and so does the summary", async (world) => {
+  const inner = 'for (let i = 0; i < 9; i++) await agent("leaf " + i);';
+  const { value, usage } = await world.run(`return rlm.query({ task: ${nested(inner)} });`, "--token-budget", "300");
+  assert.deepEqual([value.status, world.asked("leaf ").length, usage.input], ["timed_out", 2, 300]);
+});
+
+test("a parent that waits for its children holds no place that they need", async (world) => {
+  const middle = `return (await rlm.query({ task: ${nested('return agent("bottom leaf");')} })).text;`;
+  const { value } = await world.run(`return (await rlm.query({ task: ${nested(middle)} })).text;`, "-c", "agents.maxConcurrent=1", "-c", "agents.maxDepth=3");
+  assert.equal(value, "ack: bottom leaf");
+});
+
+test("a recursive child's tool allowlist holds in its programs and for its own children", async (world) => {
+  const inner = `return [await pi.read("README.md"), ...(await Promise.allSettled([pi.bash("touch direct"), agent("x", { tools: ["bash"] })])).map((end) => end.reason.code),
+    await agent(${JSON.stringify(script({ say: "$tools" }))})].join();`;
+  const { value } = await world.run(`return (await rlm.query({ tools: ["read", "ls"], task: ${nested(inner)} })).text;`);
+  assert.deepEqual([value, world.file("direct")], ["demo\n,denied,denied,ls,read", undefined]);
+});
+
+test("a denied risk narrows a child's default tools, and naming such a tool is refused", async (world) => {
+  const { value } = await world.run(`return [await agent(script({ say: "$tools" })), await agent("x", { tools: ["bash"] }).catch((error) => error.message)];`, "-c", "approvals.execute=deny");
+  assert.equal(value[0], "edit,find,grep,ls,read,write");
+  assert.match(value[1], /bash.*approvals\.execute/);
+});
+
+test("a dollar budget with a model of unknown price is refused", async (world) => {
+  const models = JSON.parse(readFileSync(join(world.agentDir, "models.json"), "utf8"));
+  models.providers.mock.models.push({ id: "unpriced" });
+  put(join(world.agentDir, "models.json"), models);
+  for (const runner of ["native", "pi"]) {
+    const { error } = await world.run('return agent("x");', "--budget-usd", "5", "--model", "mock/unpriced", "--runner", runner);
+    assert.match(error, /price of mock\/unpriced/);
+  }
+  assert.equal(world.model.requests.length, 0);
+});
+
+test("a rate limit pauses launches on its provider alone, shows as the reason, and lifts by itself", async (world) => {
+  const running = world.run(`
+    const first = await agents.spawn({ task: "first one " + script({ status: 429, times: 1, retryAfter: 3, say: "through" }) });
+    while ((await agents.status({ id: first.id })).waiting !== "rate_limit") await new Promise((done) => setTimeout(done, 10));
+    return Promise.all([agent("same provider", { label: "held" }), agent("other provider", { model: "other/c" }), agents.wait({ id: first.id }).then((run) => run.text)]);`);
+  assert.equal((await listed(world, ({ name, waiting }) => name === "held" && waiting)).waiting, "rate_limit");
+  assert.deepEqual((await running).value, ["ack: same provider", "ack: other provider", "through"]);
+  const [limited] = world.asked("first one");
+  assert.ok(world.asked("same provider")[0].at - limited.at >= 2900);
+  assert.ok(world.asked("other provider")[0].at < world.asked("same provider")[0].at);
+});
+
+for (const runner of ["native", "pi"]) {
+  test(`${runner}: a fallback model takes over from a rate-limited one, and the result names it`, async (world) => {
+    const task = script({ status: 429, times: 1, retryAfter: 600, say: "on $model" });
+    const { value } = await world.run(`return agents.run({ task: "${task}", model: "mock/a", fallbackModels: ["other/c"] });`, "--runner", runner);
+    assert.deepEqual([value.status, value.text, value.model], ["completed", "on c", "other/c"]);
+  });
+}
+
+test("fabric cost counts every child once, failed ones too, by run, model and day", async (world) => {
+  await world.run(`await agents.run({ name: "broken", task: script(${JSON.stringify(ls)}, { status: 400 }) }); await agent("x", { model: "other/c" });`);
+  await world.run(`await rlm.query({ task: ${nested('return agent("leaf");')} });`);
+  const costs = async (by) => (await command(world, "cost", "--by", by)).value.map(({ key, name, usage }) => [name ?? key, usage.cost.toFixed(2)]);
+  assert.deepEqual(await costs("model"), [["mock/a", "0.44"], ["other/c", "0.11"]]);
+  assert.deepEqual((await costs("day")).map(([, cost]) => cost), ["0.55"]);
+  const runs = await costs("run");
+  assert.deepEqual([runs.length, runs.find(([name]) => name === "broken")], [4, ["broken", "0.11"]]);
+  assert.match((await world.fabric(["cost"])).stdout, /^total +500 +50 +0 +0 +\$0\.55$/m);
+});
