@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::Spec;
-use crate::actions::{agents, lifecycle, mcp, mesh, participants, pi, tools, workflow};
+use crate::actions::{agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
 
 /// The namespaces that a program sees, each with what it is for.
 pub const PROVIDERS: &[(&str, &str)] = &[
@@ -13,6 +13,7 @@ pub const PROVIDERS: &[(&str, &str)] = &[
     ("workflow", "Fan out agents and show progress"),
     ("council", "Put one task to several roles"),
     ("rlm", "Start an agent that can start agents"),
+    ("memory", "Search past conversations"),
     ("tools", "Discover actions and call them by ref"),
     ("mcp", "The tools of MCP servers"),
     ("extensions", "The tools of other Pi extensions"),
@@ -28,6 +29,7 @@ static ACTIONS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
     actions.extend(workflow::specs());
     actions.extend(tools::specs());
     actions.extend(mcp::specs());
+    actions.extend(memory::specs());
     actions
 });
 

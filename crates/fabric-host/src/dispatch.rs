@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::future::Future;
 use std::sync::{Arc, LazyLock};
 
-use fabric_api::actions::{agents, lifecycle, mcp, mesh, participants, pi, tools, workflow};
+use fabric_api::actions::{agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
 use fabric_api::settings::Settings;
 use fabric_api::text::suggest;
 use fabric_api::{Action, Result, Risk, Spec, bail, catalog};
@@ -65,6 +65,7 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         agents::Merge,
         agents::Cleanup,
         agents::Models,
+        agents::SwitchModel,
         agents::SetSteeringMode,
         agents::SetFollowUpMode,
         participants::WhoAmI,
@@ -104,6 +105,7 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         mcp::Call,
         mcp::Register,
         mcp::Reload,
+        memory::Recall,
         ExtensionCall,
     ]
 });

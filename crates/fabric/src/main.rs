@@ -22,7 +22,7 @@ fn main() -> ExitCode {
         Some(transport::PANE_SUBCOMMAND) => transport::view(rest()),
         _ => {}
     }
-    let cli = commands::Cli::parse();
+    let cli = commands::Cli::try_parse().unwrap_or_else(|fault| commands::refuse_flags(&fault));
     allow_many_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("the runtime starts");
     let status = runtime.block_on(cli.execute());

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 
-specs![Run, Spawn, Wait, Log, Merge, Cleanup, Models, SetSteeringMode, SetFollowUpMode];
+specs![Run, Spawn, Wait, Log, Merge, Cleanup, Models, SwitchModel, SetSteeringMode, SetFollowUpMode];
 
 /// Runs an agent to its end. A run that started resolves however it ends, so check `status`.
 #[skip_serializing_none]
@@ -123,6 +123,28 @@ pub struct Models {
     pub runner: Option<Runner>,
 }
 action!(Models, "agents.models", Some(Risk::Read), Vec<Model>);
+
+/// Moves Main to another model, from its next request on and for the rest of the session.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+pub struct SwitchModel {
+    /// A name from `models.aliases`, a `provider/id`, an id, or a part of one model's name.
+    pub model: String,
+    /// Looks only among this provider's models.
+    pub provider: Option<String>,
+}
+action!(SwitchModel, "agents.switchModel", Some(Risk::Agent), Switched);
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Switched {
+    pub switched: bool,
+    pub model: String,
+    pub previous: Option<String>,
+    pub alias: Option<String>,
+    /// `already-active`, if it did not switch.
+    pub reason: Option<String>,
+}
 
 /// Sets whether waiting steers reach an agent together or one for each turn.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]

@@ -12,6 +12,7 @@ macro_rules! specs {
 pub mod agents;
 pub mod lifecycle;
 pub mod mcp;
+pub mod memory;
 pub mod mesh;
 pub mod participants;
 pub mod pi;

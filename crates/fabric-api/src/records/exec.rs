@@ -79,6 +79,13 @@ pub struct Report {
     pub usage: Usage,
 }
 
+impl Report {
+    /// That of a program which never began.
+    pub fn refused(cause: &str) -> Self {
+        Self { status: ProgramStatus::Failed, error: Some(cause.into()), ..Self::default() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct AgentCounts {
     pub total: u32,

@@ -23,14 +23,8 @@ pub struct Project {
 impl Project {
     /// `cwd` must be canonical.
     pub fn locate(cwd: &Path) -> Result<Self> {
-        let home = || std::env::home_dir().ok_or_else(|| error!(Invalid, "there is no home directory; set HOME"));
-        let agent_dir = match std::env::var_os("PI_CODING_AGENT_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from) {
-            Some(dir) => match dir.strip_prefix("~") {
-                Ok(rest) => home()?.join(rest),
-                Err(_) => cwd.join(dir),
-            },
-            None => home()?.join(".pi/agent"),
-        };
+        let moved = std::env::var_os("PI_CODING_AGENT_DIR").filter(|dir| !dir.is_empty());
+        let agent_dir = Self::expand(Path::new(&moved.unwrap_or("~/.pi/agent".into())), cwd)?;
         let checkout = cwd.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(cwd);
         let has_config = |dir: &&Path| dir.join(".pi").is_dir() || dir.join("config/mcporter.json").is_file();
         let config_dir = cwd.ancestors().take_while(|dir| dir.starts_with(checkout)).find(has_config);
@@ -40,6 +34,12 @@ impl Project {
             config_dir: config_dir.unwrap_or(checkout).into(),
             agent_dir,
         })
+    }
+
+    /// A path as Pi reads one in its settings: `~` is the home directory, and a relative one starts at `base`.
+    pub(crate) fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
+        let home = || std::env::home_dir().ok_or_else(|| error!(Invalid, "there is no home directory; set HOME"));
+        Ok(if let Ok(rest) = path.strip_prefix("~") { home()?.join(rest) } else { base.join(path) })
     }
 
     pub fn user_settings_file(&self) -> PathBuf {
@@ -75,8 +75,12 @@ impl Project {
         self.agent_dir.join("fabric/projects").join(format!("{name}-{hash}"))
     }
 
+    pub(crate) fn logs_dir(&self) -> PathBuf {
+        self.state_dir().join("logs")
+    }
+
     pub(crate) fn log_file(&self, run_id: &str) -> PathBuf {
-        self.state_dir().join("logs").join(format!("{run_id}.jsonl"))
+        self.logs_dir().join(format!("{run_id}.jsonl"))
     }
 
     pub(crate) fn outputs_dir(&self) -> PathBuf {

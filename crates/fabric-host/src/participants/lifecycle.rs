@@ -1,18 +1,22 @@
 //! Lifecycle subscriptions: which events are wanted, and how those of this host's participants reach the store.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use fabric_api::actions::lifecycle::{Lifecycle, Subscribe, Subscription, Subscriptions, Unsubscribe, Unsubscribed};
-use fabric_api::{DeliverAs, Result, bail, new_id, now};
+use fabric_api::text::word;
+use fabric_api::{DeliverAs, Result, Usage, bail, new_id, now};
 use fabric_store::{Occurrence, SUBSCRIPTIONS};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{find, forward};
-use crate::Host;
 use crate::dispatch::{Call, Perform};
 use crate::upkeep::persist;
+use crate::{Host, Observer};
 
 const MAX_SUBSCRIPTIONS: usize = 10_000;
 
@@ -20,7 +24,8 @@ const MAX_SUBSCRIPTIONS: usize = 10_000;
 #[derive(Default)]
 pub(crate) struct Wanted {
     events: Mutex<HashMap<String, HashSet<Lifecycle>>>,
-    refreshing: tokio::sync::Mutex<()>,
+    /// The tasks that turn the session's events into Main's. Holding it keeps refreshes in order.
+    relays: tokio::sync::Mutex<HashMap<Lifecycle, AbortOnDropHandle<()>>>,
 }
 
 impl Host {
@@ -35,19 +40,47 @@ impl Host {
 
     /// Announces that an MCP server or a model provider has changed state.
     pub(crate) fn announce_component(&self, kind: &str, name: &str, state: &str) {
-        let data = || Some(serde_json::json!({ "kind": kind, "component": name, "state": state }));
+        let data = || Some(json!({ "kind": kind, "component": name, "state": state }));
         self.announce(&self.caller().identity.id, Lifecycle::ComponentState, data);
     }
 
     async fn refresh_wanted(&self) -> Result<()> {
-        let _one_at_a_time = self.wanted.refreshing.lock().await;
+        let mut relays = self.wanted.relays.lock().await;
         let mut wanted: HashMap<String, HashSet<Lifecycle>> = HashMap::new();
         for subscription in self.store().await?.subscriptions().await? {
             wanted.entry(subscription.from).or_default().extend(subscription.events);
         }
+        let of_main = self.root.lock().as_ref().and_then(|root| wanted.get(&root.id).cloned()).unwrap_or_default();
+        relays.retain(|event, _| of_main.contains(event));
+        for event in of_main {
+            if let (Entry::Vacant(place), Some(relay)) = (relays.entry(event), session_event_of(event)) {
+                place.insert(AbortOnDropHandle::new(tokio::spawn(self.arc().relay(event, self.observe(&[&relay])))));
+            }
+        }
         *self.wanted.events.lock() = wanted;
         Ok(())
     }
+
+    async fn relay(self: Arc<Self>, event: Lifecycle, mut observer: Observer) {
+        loop {
+            let payload = observer.next().await.payload;
+            self.announce(&self.caller().root_id, event, || match event {
+                Lifecycle::TokensUsage => {
+                    let mut usage = payload["message"]["usage"].clone();
+                    usage["cost"] = usage["cost"]["total"].take();
+                    serde_json::to_value(Usage::deserialize(usage).ok()?).ok()
+                }
+                Lifecycle::ToolError => Some(json!({ "toolName": payload["toolName"] })),
+                _ => None,
+            });
+        }
+    }
+}
+
+fn session_event_of(event: Lifecycle) -> Option<String> {
+    word(if event == Lifecycle::TokensUsage { &Lifecycle::TurnEnd } else { &event })
+        .strip_prefix("pi.")
+        .map(String::from)
 }
 
 pub(crate) async fn follow_subscriptions(host: Arc<Host>) -> Result<()> {

@@ -11,7 +11,7 @@ mod run;
 mod trust;
 
 use clap::{Parser, Subcommand};
-use fabric_api::{DeliverAs, Error, ErrorKind, Result};
+use fabric_api::{DeliverAs, Error, ErrorKind, Report, Result};
 use fabric_host::{Host, serve_as_resident};
 use serde::Serialize;
 use serde_json::json;
@@ -103,6 +103,15 @@ impl Cli {
         };
         result.map_or_else(|error| context.fail(&error), |()| 0)
     }
+}
+
+/// Exits. With `--json` among the words, standard output still gets its one report.
+pub fn refuse_flags(fault: &clap::Error) -> ! {
+    if fault.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+        let cause = fault.to_string();
+        _ = shell::print(&json!(Report::refused(cause.trim_start_matches("error: ").trim_end())).to_string());
+    }
+    fault.exit()
 }
 
 impl Context {

@@ -48,11 +48,8 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 impl Run {
     pub async fn execute(self, context: &Context) -> u8 {
         let refused = |error: fabric_api::Error| {
-            let report = Report { status: ProgramStatus::Failed, error: Some(error.message), ..Report::default() };
-            shell::say(&format!("error: {}", report.error.as_deref().unwrap_or_default()));
-            if context.json {
-                _ = context.show(&report, |_| String::new());
-            }
+            shell::say(&format!("error: {error}"));
+            _ = context.show(&Report::refused(&error.message), |_| String::new());
             REFUSED
         };
         let host = match self.host(context) {
