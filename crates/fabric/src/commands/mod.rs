@@ -61,6 +61,8 @@ enum Command {
     Cost(cost::Cost),
     /// Let this project's settings, programs and MCP servers count
     Trust(trust::Trust),
+    /// Print the TypeScript declarations of what programs can call
+    Types,
     #[command(name = fabric_host::RESIDENT_SUBCOMMAND, hide = true)]
     Resident,
     /// Serve the Pi extension
@@ -99,6 +101,7 @@ impl Cli {
             Command::Mesh(mesh) => mesh.execute(&context).await,
             Command::Cost(cost) => cost.execute(&context).await,
             Command::PiHost { protocol } => crate::pi::serve(&protocol).await,
+            Command::Types => context.show(&fabric_api::generate::declarations(), String::clone),
             Command::Trust(trust) => trust.execute(&context),
         };
         result.map_or_else(|error| context.fail(&error), |()| 0)
