@@ -23,6 +23,14 @@ const stepsIn = (text) => {
   return last && JSON.parse(decodeURIComponent(last[1]));
 };
 
+/** The smallest value that a JSON Schema allows. */
+function smallest(schema) {
+  if (schema.enum) return schema.enum[0];
+  if (schema.type === "array") return Array.from({ length: schema.minItems ?? 0 }, () => smallest(schema.items));
+  if (schema.type === "object") return Object.fromEntries((schema.required ?? []).map((key) => [key, smallest(schema.properties[key])]));
+  return { string: "text", boolean: true }[schema.type] ?? schema.minimum ?? 1;
+}
+
 /** The step that answers this request: one step per assistant turn since the newest user turn. */
 function nextStep(body, turns, tools) {
   const userAt = turns.findLastIndex((turn) => turn.role === "user");
@@ -39,7 +47,8 @@ function nextStep(body, turns, tools) {
     turns: String(turns.filter((turn) => turn.role === "user").length),
     images: String(user.images ?? 0),
   };
-  const say = step.say?.replace(/\$(user|tools|tool|model|turns|images)\b/g, (_, name) => facts[name]);
+  const schema = step.fit && user.text.match(/^\{"type":.*\}$/m)?.[0];
+  const say = schema ? JSON.stringify(smallest(JSON.parse(schema))) : step.say?.replace(/\$(user|tools|tool|model|turns|images)\b/g, (_, name) => facts[name]);
   const calls = step.calls ?? (step.tool ? [{ tool: step.tool, args: step.args }] : []);
   return { ...step, say, calls, usage: { input: 100, output: 10, ...step.usage }, key: `${answered}:${user.text}` };
 }
