@@ -12,6 +12,8 @@ declare const workflow: Fabric.WorkflowApi;
 declare const council: Fabric.CouncilApi;
 /** Start an agent that can start agents. */
 declare const rlm: Fabric.RlmApi;
+/** Search past conversations. */
+declare const memory: Fabric.MemoryApi;
 /** Discover actions and call them by ref. */
 declare const tools: Fabric.ToolsApi;
 /** The tools of other Pi extensions. */
@@ -143,6 +145,8 @@ declare namespace Fabric {
     cleanup(args: { id: string; deleteBranch?: boolean }): Promise<Cleaned>;
     /** Lists a runner's models, without a model request. */
     models(args?: { runner?: Runner }): Promise<Model[]>;
+    /** Moves Main to another model, from its next request on and for the rest of the session. */
+    switchModel(args: AgentsSwitchModelArgs): Promise<Switched>;
     /** Sets whether waiting steers reach an agent together or one for each turn. */
     setSteeringMode(args: { id: string; mode: QueueMode }): Promise<Receipt>;
     /** Sets whether waiting follow-ups reach an agent together or one for each answer. */
@@ -187,6 +191,13 @@ declare namespace Fabric {
     after?: number;
     /** For an actor: which run; the last by default. */
     runId?: string;
+  };
+
+  type AgentsSwitchModelArgs = {
+    /** A name from `models.aliases`, a `provider/id`, an id, or a part of one model's name. */
+    model: string;
+    /** Looks only among this provider's models. */
+    provider?: string;
   };
 
   type AgentsMembersArgs = {
@@ -359,6 +370,20 @@ declare namespace Fabric {
     /** Runs an agent that has Fabric itself: `agents.run` with `recursive: true`. */
     query(args: AgentRequest): Promise<AgentResult>;
   }
+
+  interface MemoryApi {
+    /** Finds the messages that best match some words, in Pi's sessions and agents' logs. Compacted history counts too. */
+    recall(args: MemoryRecallArgs): Promise<Recalled>;
+    recall(query: string, options?: Omit<MemoryRecallArgs, "query">): Promise<Recalled>;
+  }
+
+  type MemoryRecallArgs = {
+    query: string;
+    /** `project` by default. `session` is Main's own conversation and its agents' logs. */
+    scope?: RecallScope;
+    /** 10 by default, 100 at most. */
+    limit?: number;
+  };
 
   interface ToolsApi {
     /** Lists the namespaces of actions. */
@@ -568,6 +593,16 @@ declare namespace Fabric {
 
   type McpResult = { text: string; content: any[]; structuredContent: any };
 
+  type Memory = {
+    /** The id of a Pi session, or of a run. */
+    session: string;
+    /** The id of a session's entry, or the offset of a log's line. */
+    entryId: string;
+    role: string;
+    /** The part around the match, if the message is long. */
+    text: string;
+  };
+
   type Merged = { merged: boolean; conflicts: string[] };
 
   type MeshEntry = { key: string; value: any; version: number; updatedAt: number; updatedBy: Identity };
@@ -657,6 +692,13 @@ declare namespace Fabric {
   type ProviderOutline = { name: string; description: string; actions: ActionOutline[] };
 
   type QueueMode = "all" | "one-at-a-time";
+
+  type RecallScope = "session" | "project";
+
+  type Recalled = {
+    /** Best first. */
+    items: Memory[];
+  };
 
   /** Proof that a message or command was taken. */
   type Receipt = {
@@ -761,6 +803,15 @@ declare namespace Fabric {
     createdBy: Identity;
     lastDeliveredAt?: number;
     lastEventId?: string;
+  };
+
+  type Switched = {
+    switched: boolean;
+    model: string;
+    previous?: string;
+    alias?: string;
+    /** `already-active`, if it did not switch. */
+    reason?: string;
   };
 
   /** Reasoning effort. A level that a model lacks becomes the next that it has. */
