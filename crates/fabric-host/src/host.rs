@@ -261,7 +261,8 @@ impl Host {
     pub async fn shut_down(&self) {
         self.stop_agents("its session ended").await;
         self.closed.cancel();
-        self.update_main(|root| root.finished_at = Some(now()));
+        // A session may be resumed, so it stays in the directory for a while, as stale.
+        self.update_main(|root| root.finished_at = root.session_id.is_none().then(now));
         if let Some(store) = self.store.get() {
             if let Err(error) = self.recorder.save(store).await {
                 self.front.warn(&error.message);

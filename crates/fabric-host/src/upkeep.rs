@@ -11,6 +11,8 @@ use crate::worktrees::Worktree;
 use crate::{Host, participants, runs};
 
 const DAY: Millis = 86_400_000;
+/// How long after its last activity a root whose host is gone can still be listed.
+const STALE_FOR: Millis = DAY / 24;
 /// Old events are pruned once in this many.
 const PRUNE_EVERY: i64 = 4096;
 /// Keeps upkeep out of the way of a session's first program, and out of most commands altogether.
@@ -21,7 +23,7 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
     tokio::time::sleep(DELAY).await;
     let (store, settings) = (host.store().await?, host.settings()?);
     for mut who in participants::directory(&host).await? {
-        if who.stale && who.kind == ParticipantKind::Root && who.updated_at < now() - DAY {
+        if who.stale && who.kind == ParticipantKind::Root && who.updated_at < now() - STALE_FOR {
             who.finished_at = Some(who.updated_at);
             store.update_participant(&who).await?;
         } else if who.stale && who.kind == ParticipantKind::Agent {

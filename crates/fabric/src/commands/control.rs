@@ -12,7 +12,7 @@ use super::Context;
 
 #[derive(clap::Args)]
 pub struct Ps {
-    /// Also list those whose host has died
+    /// Also list those whose host is gone
     #[arg(short, long)]
     all: bool,
 }
