@@ -18,6 +18,34 @@ pub enum Risk {
     Agent,
 }
 
+/// What a call does, which says what a resume makes of it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Effect {
+    /// It concerns only the program or its host, and is made again.
+    Repeat,
+    /// Replayed, until the workspace changes.
+    Read,
+    /// It starts an agent, which is reused if it completed and else runs again.
+    Agent,
+    /// It waits for a person. An answer is always replayed, and without one they are asked again.
+    Question,
+    /// It acts on the store or on a participant, and is never repeated unasked.
+    Message,
+    /// It may change the workspace, and is never repeated unasked.
+    Change,
+}
+
+impl Effect {
+    pub const fn of(risk: Option<Risk>) -> Self {
+        match risk {
+            None => Self::Repeat,
+            Some(Risk::Read) => Self::Read,
+            Some(Risk::Agent) => Self::Message,
+            Some(Risk::Write | Risk::Execute | Risk::Network) => Self::Change,
+        }
+    }
+}
+
 /// Something a program can call. The type holds the arguments, and its doc comment is the description.
 pub trait Action: DeserializeOwned + Serialize + JsonSchema + Send + Sync + 'static {
     /// The ref: `provider.action`.
@@ -30,6 +58,7 @@ pub trait Action: DeserializeOwned + Serialize + JsonSchema + Send + Sync + 'sta
     const ALIASES: &'static [(&'static str, &'static str)] = &[];
     /// Whether it waits for an agent, an actor, an event or a person, which stops the program's clock.
     const WAITS: bool = false;
+    const EFFECT: Effect = Effect::of(Self::RISK);
     /// Whether the guest's prelude implements it over other actions.
     const IN_GUEST: bool = false;
     type Output: Serialize + DeserializeOwned + JsonSchema + Send + 'static;

@@ -13,7 +13,7 @@ mod records;
 pub mod settings;
 pub mod text;
 
-pub use action::{Action, Risk, Spec};
+pub use action::{Action, Effect, Risk, Spec};
 pub use arguments::parse;
 pub use error::{Error, ErrorKind, Result};
 pub use records::*;

@@ -134,6 +134,8 @@ pub enum GuestEvent {
     Print(String),
     /// New readings, sent before the call or the end that follows them.
     Clock(Vec<Reading>),
+    /// Answers [`Execution::ping`].
+    Idle,
     /// The last event. `None` stands for `undefined`.
     Finished(Result<Option<Value>>),
 }
@@ -157,10 +159,18 @@ impl Execution {
             }
             Ok(FromGuest::Print(line)) => GuestEvent::Print(line),
             Ok(FromGuest::Clock(readings)) => GuestEvent::Clock(readings),
+            Ok(FromGuest::Idle) => GuestEvent::Idle,
             ending => {
                 let process = self.process.take().expect("it was there to receive from");
                 GuestEvent::Finished(ending.and_then(|ending| self.sandbox.finish(process, ending)))
             }
+        }
+    }
+
+    /// Asks for [`GuestEvent::Idle`], which follows every call that the replies so far lead to.
+    pub fn ping(&mut self) {
+        if let Some(process) = &mut self.process {
+            process.send(&ToGuest::Ping);
         }
     }
 

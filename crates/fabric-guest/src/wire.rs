@@ -43,6 +43,7 @@ pub enum ToGuest {
         id: u32,
         result: Result<Box<RawValue>>,
     },
+    Ping,
 }
 
 /// The guest writes `Json` as text, and the host reads it as a value.
@@ -57,6 +58,7 @@ pub enum FromGuest<Json> {
     },
     Print(String),
     Clock(Vec<Reading>),
+    Idle,
     Returned(Json),
     ReturnedNothing,
     Failed(Error),

@@ -31,7 +31,7 @@ pub(crate) fn limits_of(call: &Call) -> Arc<[Limit]> {
         let usd = Some(call.settings.agents.budget_usd).filter(|usd| *usd > 0.0);
         limits.push(Limit { ledger: call.caller.root_id.clone(), usd, ..Limit::default() });
     }
-    limits.extend(call.program.as_ref().map(|program| program.limit.clone()));
+    limits.extend(call.program.as_ref().map(|program| program.limit.lock().clone()));
     limits.into()
 }
 

@@ -27,6 +27,8 @@ pub struct Caller {
     pub granted: Vec<Risk>,
     /// Set where the session's own sandbox and permission rules cannot reach us, so more defaults to `ask`.
     pub strict: bool,
+    /// Set for a child that a program started.
+    pub(crate) nested: Option<crate::journal::Nested>,
     /// Each caller has places of its own, so a parent that waits holds none that its children need.
     #[serde(skip)]
     pub(crate) places: Arc<OnceLock<Arc<Semaphore>>>,
@@ -44,6 +46,7 @@ impl Caller {
             limits: Vec::new(),
             granted: Vec::new(),
             strict,
+            nested: None,
             places: Arc::default(),
         }
     }

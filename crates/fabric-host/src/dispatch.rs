@@ -1,4 +1,4 @@
-//! The one path that every action takes: validate, authorize, perform, record.
+//! The one path that every action takes: validate, authorize, journal, perform, record.
 
 use std::collections::HashMap;
 use std::future::Future;
@@ -7,12 +7,13 @@ use std::sync::{Arc, LazyLock};
 use fabric_api::actions::{agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
 use fabric_api::settings::Settings;
 use fabric_api::text::suggest;
-use fabric_api::{Action, Result, Risk, Spec, bail, catalog};
+use fabric_api::{Action, Effect, Result, Risk, Spec, bail, catalog};
 use futures::future::BoxFuture;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::approvals::{self, Request};
+use crate::journal::{Slot, Step};
 use crate::tools::ExtensionCall;
 use crate::{Caller, Host, Program};
 
@@ -25,12 +26,17 @@ pub(crate) struct Call {
     pub program: Option<Arc<Program>>,
     /// Whether another host authorized it and sent it here, to the target's owner.
     pub forwarded: bool,
+    pub slot: Option<Arc<Slot>>,
 }
 
 /// What an action does.
 pub(crate) trait Perform: Action {
     fn risk(&self, _call: &Call) -> Option<Risk> {
         Self::RISK
+    }
+
+    fn effect(&self, _call: &Call) -> Effect {
+        Self::EFFECT
     }
 
     /// Whether it reads outside the project or reaches another root's participants. Asked of strict callers only.
@@ -143,17 +149,32 @@ fn resolve(reference: &str, mut passed: Vec<Value>) -> Result<(&'static Spec, Ha
 fn handle<'a, A: Perform>(call: &'a Call, arguments: &'a Value) -> BoxFuture<'a, Result<Box<RawValue>>> {
     Box::pin(async move {
         let action: A = fabric_api::parse(A::NAME, arguments)?;
+        let mut step = Step::of(call, A::NAME, arguments, action.effect(call));
+        if let Some(step) = &mut step
+            && let Some(recorded) = step.replay().await
+        {
+            return recorded;
+        }
         if let Some(risk) = action.risk(call).filter(|_| !call.forwarded) {
             let reaches_out = call.caller.strict && action.reaches_out(call).await;
             approvals::authorize(call, Request { reference: A::NAME, arguments, risk, reaches_out }).await?;
         }
-        Ok(serde_json::value::to_raw_value(&action.perform(call).await?)?)
+        let slotted = match &mut step {
+            Some(step) => step.begin().await?.map(|slot| Call { slot: Some(slot), ..call.clone() }),
+            None => None,
+        };
+        let output = action.perform(slotted.as_ref().unwrap_or(call)).await;
+        let result = output.and_then(|output| Ok(serde_json::value::to_raw_value(&output)?));
+        match step {
+            Some(step) => step.finish(result).await,
+            None => result,
+        }
     })
 }
 
 impl Host {
     pub(crate) fn call_by(&self, caller: Arc<Caller>) -> Result<Call> {
-        Ok(Call { host: self.arc(), caller, settings: self.settings()?, program: None, forwarded: false })
+        Ok(Call { host: self.arc(), caller, settings: self.settings()?, program: None, forwarded: false, slot: None })
     }
 
     /// Performs an action that a person asked for in a command or on the dashboard.

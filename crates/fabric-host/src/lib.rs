@@ -8,6 +8,7 @@ mod dispatch;
 mod front;
 mod guidance;
 mod host;
+mod journal;
 mod memory;
 mod mesh;
 mod participants;

@@ -30,7 +30,8 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
             runs::load(&host, &who.id).await?;
         }
     }
-    let before = now() - DAY * Millis::from(settings.retention.run_days);
+    let before = expiry(&settings);
+    store.forget_journals(before).await?;
     forget_runs(&host, before).await?;
     store.prune_roots(before).await?;
     store.prune_letters(before).await?;
@@ -38,6 +39,11 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
     let outputs = host.config.project().outputs_dir();
     _ = tokio::task::spawn_blocking(move || remove_older(&outputs, before)).await;
     Ok(())
+}
+
+/// What was last used before this is no longer kept.
+pub(crate) fn expiry(settings: &fabric_api::settings::Settings) -> Millis {
+    now() - DAY * Millis::from(settings.retention.run_days)
 }
 
 async fn forget_runs(host: &Host, before: Millis) -> Result<()> {

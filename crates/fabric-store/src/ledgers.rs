@@ -64,13 +64,7 @@ impl Store {
         let reported_id = format!("reported:{id}");
         let mut tx = self.begin().await?;
         let (total, reported) = (read(&tx, id).await?.usage, read(&tx, &reported_id).await?.usage);
-        let usage = Usage {
-            input: total.input - reported.input,
-            output: total.output - reported.output,
-            cache_read: total.cache_read - reported.cache_read,
-            cache_write: total.cache_write - reported.cache_write,
-            cost: total.cost - reported.cost,
-        };
+        let usage = total - reported;
         if usage.tokens() == 0 && usage.cost < 1e-9 {
             return Ok(Usage::default());
         }

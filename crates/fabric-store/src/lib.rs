@@ -5,6 +5,7 @@
 
 mod engine;
 mod inbox;
+mod journals;
 mod ledgers;
 mod mesh;
 mod participants;
@@ -18,6 +19,7 @@ mod testing;
 pub(crate) use engine::{Db, Json, Row, Tx, params};
 pub use engine::{Location, Store, Watch};
 pub use inbox::{AgentMail, Letter, host_inbox};
+pub use journals::{JournalHead, JournalPage};
 pub use ledgers::{Charge, Ledger, ledger_channel};
 pub use mesh::{EVENTS, Topic};
 pub use participants::DIRECTORY;

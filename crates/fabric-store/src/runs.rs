@@ -24,6 +24,8 @@ pub struct NewRun<'a> {
     pub summary: &'a Participant,
     pub worktree: Option<Value>,
     pub announce: bool,
+    /// Whether it replaces an earlier run of the same id, as a resume does. That one has been counted already.
+    pub again: bool,
     /// The ledgers that count agents, each with the most that it may count.
     pub quotas: &'a [(String, u64)],
 }
@@ -54,16 +56,26 @@ impl Progress {
     }
 }
 
+/// Reads the columns `runs.record, participants.record, worktree`.
+pub(crate) fn stored_run(row: &crate::Row) -> Result<StoredRun> {
+    let worktree = row.get::<Option<Json<Value>>>(2)?.map(|json| json.0);
+    Ok(StoredRun { record: row.get::<Json<_>>(0)?.0, summary: row.get::<Json<_>>(1)?.0, worktree })
+}
+
 impl Store {
     /// Invariant: the run is counted in every quota or in none, so racing hosts cannot exceed one.
     pub async fn create_run(&self, run: NewRun<'_>) -> Result<()> {
         let mut tx = self.begin().await?;
-        for (ledger, limit) in run.quotas {
+        for (ledger, limit) in run.quotas.iter().filter(|_| !run.again) {
             if ledgers::add(&mut tx, ledger, Ledger { agents: 1, ..Ledger::default() }).await? > *limit {
                 bail!(Budget, "the agent budget of {limit} is spent, so this agent did not start; raise agentBudget");
             }
         }
-        let sql = "INSERT INTO runs (id, record, worktree, announce) VALUES (?1, ?2, ?3, ?4)";
+        if run.again {
+            inbox::remove(&mut tx, &run_notice_id(&run.summary.id)).await?;
+        }
+        let sql = "INSERT INTO runs (id, record, worktree, announce) VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (id) DO UPDATE SET record = ?2, worktree = ?3, announce = ?4";
         let worktree = run.worktree.map(|worktree| worktree.to_string());
         tx.execute(sql, params![&run.summary.id, Json(run.record), worktree, run.announce]).await?;
         participants::enlist(&mut tx, run.summary).await?;
@@ -133,15 +145,14 @@ impl Store {
     pub async fn run(&self, id: &str) -> Result<Option<StoredRun>> {
         let sql =
             "SELECT runs.record, participants.record, worktree FROM runs JOIN participants USING (id) WHERE id = ?1";
-        let Some(row) = self.read().await?.first(sql, params![id]).await? else { return Ok(None) };
-        let worktree = row.get::<Option<String>>(2)?.map(|text| serde_json::from_str(&text)).transpose()?;
-        Ok(Some(StoredRun { record: row.get::<Json<_>>(0)?.0, summary: row.get::<Json<_>>(1)?.0, worktree }))
+        self.read().await?.first(sql, params![id]).await?.as_ref().map(stored_run).transpose()
     }
 
-    /// Some runs that ended before `before`, each with its worktree.
+    /// Some runs that ended before `before` and that no journal needs, each with its worktree.
     pub async fn expired_runs(&self, before: Millis, after_id: &str) -> Result<Vec<(String, Option<String>)>> {
         let sql = "SELECT id, worktree FROM participants JOIN runs USING (id)
-            WHERE ended_at < ?1 AND id || '' > ?2 ORDER BY id || '' LIMIT 500";
+            WHERE ended_at < ?1 AND id || '' > ?2
+            AND NOT EXISTS (SELECT 1 FROM journals WHERE journals.id = participants.program_id) ORDER BY id || '' LIMIT 500";
         let rows = self.read().await?.query(sql, params![before, after_id]).await?;
         rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect()
     }

@@ -73,5 +73,12 @@ pub fn summary(report: &Report, agents: &[Participant]) -> String {
     let runners =
         Vec::from_iter(agents.iter().map(|agent| agent.runner.as_str()).collect::<BTreeSet<_>>()).join(" and ");
     let on = if runners.is_empty() { runners } else { format!(" on {runners}") };
-    format!("{} of {} agents completed{on}; {}; id {}", counts.completed, counts.total, usage(&report.usage), report.id)
+    let reused = if counts.reused > 0 { format!(" ({} reused)", counts.reused) } else { String::new() };
+    format!(
+        "{} of {} agents completed{on}{reused}; {}; id {}",
+        counts.completed,
+        counts.total,
+        usage(&report.usage),
+        report.id
+    )
 }

@@ -39,13 +39,16 @@ pub struct Run {
     pub residency: Option<Residency>,
 }
 action!(Run, "agents.run", Some(Risk::Agent), RunRecord, {
+    const EFFECT: Effect = Effect::Agent;
     const WAITS: bool = true;
 });
 
 /// Starts an agent in the background. Unless somebody waits for it, Main is told when it ends.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Spawn(#[schemars(schema_with = "Run::json_schema")] pub Run);
-action!(Spawn, "agents.spawn", Some(Risk::Agent), RunHandle);
+action!(Spawn, "agents.spawn", Some(Risk::Agent), RunHandle, {
+    const EFFECT: Effect = Effect::Agent;
+});
 
 /// Waits for an agent to end.
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]

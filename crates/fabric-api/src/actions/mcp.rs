@@ -59,7 +59,9 @@ pub struct Register {
     pub headers: Option<BTreeMap<String, String>>,
     pub overwrite: Option<bool>,
 }
-action!(Register, "mcp.register", Some(Risk::Execute), Registered);
+action!(Register, "mcp.register", Some(Risk::Execute), Registered, {
+    const EFFECT: Effect = Effect::Repeat;
+});
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Registered {
@@ -70,7 +72,9 @@ pub struct Registered {
 /// Closes every connection, forgets registered servers and reads the server files again.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 pub struct Reload {}
-action!(Reload, "mcp.reload", Some(Risk::Network), Reloaded);
+action!(Reload, "mcp.reload", Some(Risk::Network), Reloaded, {
+    const EFFECT: Effect = Effect::Repeat;
+});
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Reloaded {

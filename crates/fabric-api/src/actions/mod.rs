@@ -26,7 +26,7 @@ mod prelude {
     pub use serde_json::{Map, Value};
     pub use serde_with::skip_serializing_none;
 
-    pub use crate::Risk;
     pub(crate) use crate::action::action;
     pub use crate::records::*;
+    pub use crate::{Effect, Risk};
 }

@@ -116,6 +116,7 @@ pub struct Ask {
 }
 action!(Ask, "workflow.ask", Some(Risk::Read), String, {
     const POSITIONAL: &[&str] = &["question"];
+    const EFFECT: Effect = Effect::Question;
     const WAITS: bool = true;
 });
 

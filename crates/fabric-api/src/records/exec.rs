@@ -20,6 +20,10 @@ pub struct ExecRequest {
     pub agent_budget: Option<u64>,
     /// A name for progress displays.
     pub display: Option<Display>,
+    /// The id of an earlier program to run again, reusing what finished. `code` and `strings` replace the stored ones.
+    pub resume: Option<String>,
+    /// On a resume, what to do with effects that may be out of date or were cut off.
+    pub uncertain: Option<Uncertain>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
@@ -43,6 +47,14 @@ impl Code {
 pub enum Display {
     Name(String),
     Full(Configure),
+}
+
+/// `retry` runs an uncertain call again; `keep` takes its recorded result, if it has one.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Uncertain {
+    Retry,
+    Keep,
 }
 
 /// How a returned value that is not a string is written. `auto` is YAML; `text` takes its `text` field.

@@ -81,6 +81,20 @@ impl Usage {
     }
 }
 
+impl std::ops::Sub for Usage {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(earlier.input),
+            output: self.output.saturating_sub(earlier.output),
+            cache_read: self.cache_read.saturating_sub(earlier.cache_read),
+            cache_write: self.cache_write.saturating_sub(earlier.cache_write),
+            cost: self.cost - earlier.cost,
+        }
+    }
+}
+
 impl std::ops::AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input += more.input;
@@ -128,6 +142,8 @@ pub struct RunRecord {
     pub error: Option<String>,
     pub turns: u32,
     pub tool_calls: u32,
+    /// The most that it did to files, going by its tools. Absent if it used none.
+    pub access: Option<Access>,
     pub usage: Usage,
     pub started_at: Millis,
     pub updated_at: Millis,
@@ -161,6 +177,13 @@ pub enum Waiting {
     Place,
     RateLimit,
     Retry,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Access {
+    Read,
+    Write,
 }
 
 /// The dollar budget of a tree of agents.

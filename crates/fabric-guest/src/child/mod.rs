@@ -64,7 +64,7 @@ fn work_for_host() {
                 ToGuest::Check(code) => link.finish(stage.check(&code).map(|()| None)),
                 ToGuest::Predicate { source, facts } => link.finish(predicate::evaluate(&source, facts)),
                 // Meant for a program that has failed since.
-                ToGuest::Reply { .. } => {}
+                ToGuest::Reply { .. } | ToGuest::Ping => {}
             }
         };
         link.finish(stage.run(program));

@@ -142,7 +142,9 @@ impl Stage {
                 None if self.state.borrow().in_flight > 0 => Some(link.receive()),
                 None => break,
             };
-            if let Some(ToGuest::Reply { id, result }) = message {
+            if let Some(ToGuest::Ping) = message {
+                link.send(&FromGuest::Idle);
+            } else if let Some(ToGuest::Reply { id, result }) = message {
                 let was_in_flight: bool = match result {
                     Ok(json) => resolve.call((id, ctx.json_parse(json.get())?))?,
                     Err(error) => reject.call((id, error.message, text::word(&error.kind)))?,

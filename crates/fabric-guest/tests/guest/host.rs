@@ -51,6 +51,7 @@ pub async fn watch(sandbox: &Sandbox, program: Program) -> Seen {
                     calls.push((reference, arguments));
                 }
                 GuestEvent::Print(line) => printed.push(line),
+                GuestEvent::Idle => unreachable!("nothing pings"),
                 GuestEvent::Clock(readings) => clock.extend(readings),
                 GuestEvent::Finished(outcome) => break outcome,
             }

@@ -55,6 +55,10 @@ impl Config {
         Sources { project: self.project.clone(), trust: *self.session_trust.read(), overrides: self.overrides.clone() }
     }
 
+    pub(crate) fn overrides(&self) -> &[Value] {
+        &self.overrides
+    }
+
     pub fn project(&self) -> &Project {
         &self.project
     }

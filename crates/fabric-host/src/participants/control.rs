@@ -34,6 +34,7 @@ enum Message {
         reference: String,
         arguments: Value,
         caller: Caller,
+        slot: Option<Arc<crate::journal::Slot>>,
         reply_to: String,
     },
     Reply {
@@ -67,7 +68,13 @@ pub(crate) async fn forward_to_host<A: Action>(call: &Call, owner: &str, name: &
     let mut pending = Pending { host: &call.host, id: &id, owner, answered: false };
     call.host.control.awaited.lock().insert(id.clone(), reply);
     let (arguments, caller) = (serde_json::to_value(action)?, Caller::clone(&call.caller));
-    let command = Message::Command { reference: A::NAME.into(), arguments, caller, reply_to: call.host.id.clone() };
+    let command = Message::Command {
+        reference: A::NAME.into(),
+        arguments,
+        caller,
+        slot: call.slot.clone(),
+        reply_to: call.host.id.clone(),
+    };
     store.post(&host_inbox(owner), &id, &command).await?;
     let withdraw = || async { store.remove_letters(std::slice::from_ref(&id)).await.map(|removed| removed > 0) };
     let untaken = async {
@@ -147,14 +154,14 @@ fn receive(host: &Arc<Host>, letter: Letter<Message>) {
                 cancelled.cancel();
             }
         }
-        Message::Command { reference, arguments, caller, reply_to } => {
+        Message::Command { reference, arguments, caller, slot, reply_to } => {
             let (this, command, cancelled) = (host.clone(), letter.id, CancellationToken::new());
             host.control.running.lock().insert(command.clone(), cancelled.clone());
             host.spawn(async move {
                 let _duty = this.duty();
                 let perform = async {
                     let caller = Caller { places: this.caller().places.clone(), ..caller };
-                    let call = Call { forwarded: true, ..this.call_by(Arc::new(caller))? };
+                    let call = Call { forwarded: true, slot, ..this.call_by(Arc::new(caller))? };
                     Ok(serde_json::from_str(call.dispatch(&reference, vec![arguments]).await?.get())?)
                 };
                 let result = cancelled.run_until_cancelled(perform).await;

@@ -106,7 +106,8 @@ fn root_view(root: Participant, kind: &str, name: String) -> RootView {
 impl Call {
     /// Whether the caller may see a participant's prompt and result, not only its summary.
     pub fn owns(&self, who: &Participant) -> bool {
-        who.local || who.parent_id.as_ref() == Some(&self.caller.identity.id)
+        let of_program = self.program.as_ref().is_some_and(|program| who.program_id.as_ref() == Some(&program.id));
+        who.local || of_program || who.parent_id.as_ref() == Some(&self.caller.identity.id)
     }
 
     async fn describe(&self, who: Participant) -> Result<Described> {

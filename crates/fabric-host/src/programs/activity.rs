@@ -25,6 +25,11 @@ pub(super) fn excerpt(text: &str) -> String {
     clip(&redact(head(text, 4 * SHOWN_CHARS)), SHOWN_CHARS).into()
 }
 
+/// What a call is about.
+pub(crate) fn subject(arguments: &Value) -> String {
+    SUBJECTS.iter().find_map(|key| arguments[key].as_str()).map(excerpt).unwrap_or_default()
+}
+
 fn push_bounded<T>(list: &mut Vec<T>, item: T, kept: usize) {
     if list.len() == kept {
         list.remove(0);
@@ -60,7 +65,7 @@ impl Program {
     }
 
     pub(crate) fn trace(self: &Arc<Self>, reference: &str, arguments: &Value) -> Trace<'_> {
-        let subject = SUBJECTS.iter().find_map(|key| arguments[key].as_str()).map(excerpt).unwrap_or_default();
+        let subject = subject(arguments);
         let index = self.update(|activity| {
             let (index, reference) = (activity.call_count, clip(reference, SHOWN_CHARS).into());
             let call = CallTrace { index, reference, subject, started_at: now(), finished_at: None, error: None };

@@ -4,23 +4,28 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabric_api::{Code, Error, ProgramStatus, Report, Result, bail, error, now};
+use fabric_api::{Error, ExecRequest, ProgramStatus, Report, Result, error, now};
 use fabric_guest::{Execution, GuestEvent};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::Value;
 
 use super::{Outcome, Program};
-use crate::budgets;
+use crate::budgets::{self, Limit};
 use crate::dispatch::Call;
+use crate::journal::{self, Journal, Opening};
 
 impl Program {
     /// Runs it to its end, once. Dropping the future is like [`Program::abort`], without the waiting.
     pub async fn run(self: &Arc<Self>) -> Outcome {
-        let _running = Running::register(self);
+        let running = Running::register(self);
+        let starting = async {
+            running.as_ref().map_err(Error::clone)?;
+            self.start().await
+        };
         let mut printed = Vec::new();
-        let (result, refused) = match self.aborted.run_until_cancelled(self.start()).await {
-            Some(Ok((call, guest))) => (self.drive(&call, guest, &mut printed).await, false),
+        let (result, refused) = match self.aborted.run_until_cancelled(starting).await {
+            Some(Ok((call, journal, guest))) => (self.drive(&call, journal, guest, &mut printed).await, false),
             Some(Err(refusal)) => (Err(refusal), true),
             None => (Err(interrupted()), false),
         };
@@ -28,47 +33,75 @@ impl Program {
         for run in foreground {
             run.ended().await;
         }
+        if let Some(journal) = self.journal.get()
+            && let Err(fault) = journal.close(result.as_ref().err().map(|error| &*error.message)).await
+        {
+            self.host.front.warn(&format!("the journal of {} is incomplete: {fault}", self.id));
+        }
         let default_format = || self.host.settings().map(|settings| settings.executor.result_format);
-        let format = self.request.result_format.unwrap_or_else(|| default_format().unwrap_or_default());
-        let report = self.settle(self.report(result)).await;
+        let format = self.state.lock().format.unwrap_or_else(|| default_format().unwrap_or_default());
+        let mut report = self.settle(self.report(result)).await;
+        if !refused {
+            report.error = report.error.map(|error| self.with_advice(error));
+        }
         Outcome { report, refused, printed, format, images: std::mem::take(&mut self.state.lock().images) }
     }
 
-    async fn start(self: &Arc<Self>) -> Result<(Call, Execution)> {
-        let Some(code) = self.request.code.clone().map(Code::into_text) else {
-            bail!(Invalid, "there is no program; give `code`");
-        };
+    async fn start(self: &Arc<Self>) -> Result<(Call, &Journal, Execution)> {
         self.host.config.settle_trust().await?;
         let call = Call { program: Some(self.clone()), ..self.host.call_by(self.caller.clone())? };
-        let program = fabric_guest::Program {
-            code,
-            strings: self.request.strings.clone().unwrap_or_default(),
-            memory_limit: call.settings.executor.memory_limit_bytes,
-            token_budget: self.request.token_budget,
-            seed: fastrand::u64(..),
-            clock: None,
+        let request = std::mem::take(&mut *self.request.lock());
+        let (journal, mut opening) = Opening::new(self, call, request).await?;
+        let journal = self.journal.get_or_init(|| journal);
+        self.adopt(opening.request(), opening.budget_usd);
+        self.clock.start(Duration::from_millis(opening.call.settings.executor.timeout_ms));
+        let guest = tokio::select! {
+            guest = self.host.sandbox.start(opening.guest_program()?) => guest?,
+            limit = self.clock.expired() => return Err(timed_out(limit)),
         };
-        self.clock.start(Duration::from_millis(call.settings.executor.timeout_ms));
-        tokio::select! {
-            guest = self.host.sandbox.start(program) => Ok((call, guest?)),
-            limit = self.clock.expired() => Err(timed_out(limit)),
+        Ok((opening.begin(journal), journal, guest))
+    }
+
+    /// Takes its name, format and limits from the request as it stands over the stored one.
+    fn adopt(&self, request: &ExecRequest, usd: Option<f64>) {
+        let (ledger, tokens, agents) = (self.id.clone(), request.token_budget, request.agent_budget);
+        *self.limit.lock() = Limit { ledger, usd, tokens, agents };
+        let (mut state, title) = (self.state.lock(), super::title(request));
+        (state.activity.name, state.activity.description) = (title.name, title.description);
+        state.format = request.result_format;
+    }
+
+    /// Adds to an error what finished and how to go on, if the program can be resumed.
+    pub fn with_advice(&self, error: String) -> String {
+        let agents = self.state.lock().activity.agents;
+        match self.journal.get().and_then(|journal| journal.advice(&self.id, agents, self.in_shell())) {
+            Some(advice) => format!("{error}\n{advice}"),
+            None => error,
         }
     }
 
     async fn drive(
         self: &Arc<Self>,
         call: &Call,
+        journal: &Journal,
         mut guest: Execution,
         printed: &mut Vec<String>,
     ) -> Result<Option<Value>> {
         let mut calls = FuturesUnordered::new();
         let (mut expired, mut aborted) = (pin!(self.clock.expired()), pin!(self.aborted.cancelled()));
         let result = loop {
+            if journal.wants_ping() {
+                guest.ping();
+            }
             tokio::select! {
                 biased;
                 () = &mut aborted => return Err(interrupted()),
                 limit = &mut expired => return Err(timed_out(limit)),
-                Some((id, result)) = calls.next() => guest.reply(id, result),
+                Some((id, result)) = calls.next() => {
+                    journal.note_reply();
+                    guest.reply(id, result);
+                }
+                () = journal.held_back() => {}
                 event = guest.next() => match event {
                     GuestEvent::Call { id, reference, arguments } => {
                         calls.push(async move { (id, call.dispatch(&reference, arguments).await) });
@@ -77,7 +110,8 @@ impl Program {
                         self.feed(Default::default(), &line);
                         self.options.on_print.map_or_else(|| printed.push(line.clone()), |print| print(&line));
                     }
-                    GuestEvent::Clock(_) => {}
+                    GuestEvent::Clock(readings) => journal.note_clock(readings, self.in_shell()),
+                    GuestEvent::Idle => journal.note_idle(),
                     GuestEvent::Finished(result) => break result,
                 },
             }
@@ -106,7 +140,8 @@ impl Program {
         let had_agents = !self.state.lock().runs.is_empty();
         let mut tree_usage = None;
         if had_agents {
-            tree_usage = budgets::spent(&self.host, &self.id).await.ok();
+            let before = self.journal.get().map(|journal| journal.spent_before).unwrap_or_default();
+            tree_usage = budgets::spent(&self.host, &self.id).await.ok().map(|spent| spent - before);
             // What cannot be reported now stays in the ledger for the next time.
             _ = budgets::report(&self.host).await;
         }
@@ -132,9 +167,13 @@ fn timed_out(limit: Duration) -> Error {
 struct Running<'a>(&'a Program);
 
 impl<'a> Running<'a> {
-    fn register(program: &'a Arc<Program>) -> Self {
-        program.host.programs.0.lock().insert(program.id.clone(), Arc::downgrade(program));
-        Self(program)
+    fn register(program: &'a Arc<Program>) -> Result<Self> {
+        let mut running = program.host.programs.0.lock();
+        if running.contains_key(&program.id) {
+            return Err(journal::still_running(&program.id));
+        }
+        running.insert(program.id.clone(), Arc::downgrade(program));
+        Ok(Self(program))
     }
 }
 
@@ -142,5 +181,6 @@ impl Drop for Running<'_> {
     fn drop(&mut self) {
         self.0.host.programs.0.lock().remove(&self.0.id);
         self.0.host.notices.release();
+        self.0.journal.get().iter().for_each(|journal| journal.abandon(&self.0.host));
     }
 }

@@ -8,7 +8,7 @@ mod output;
 
 use std::collections::HashMap;
 use std::future::Future;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use fabric_api::actions::agents;
 use fabric_api::actions::workflow::Configure;
@@ -19,9 +19,12 @@ use fabric_api::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::activity::subject;
 use self::clock::Clock;
+pub(crate) use self::output::is_image_mark;
 pub use self::output::{Outcome, format_value};
 use crate::budgets::Limit;
+use crate::journal::Journal;
 use crate::runs::Run;
 use crate::{Caller, Host};
 
@@ -43,15 +46,20 @@ impl Programs {
 pub struct ProgramOptions {
     /// Takes printed lines as they come, in place of the outcome.
     pub on_print: Option<fn(&str)>,
+    /// A person runs it, not a model: it is journalled from its first call, and its errors name flags.
+    pub in_shell: bool,
 }
 
 pub struct Program {
     pub id: String,
     host: Arc<Host>,
     caller: Arc<Caller>,
-    request: ExecRequest,
+    /// Taken when it starts.
+    request: Mutex<ExecRequest>,
     options: ProgramOptions,
-    pub(crate) limit: Limit,
+    /// Set when it starts.
+    pub(crate) journal: OnceLock<Journal>,
+    pub(crate) limit: Mutex<Limit>,
     pub(crate) clock: Clock,
     aborted: CancellationToken,
     /// Fires on an abort, and also when the program throws.
@@ -66,6 +74,7 @@ struct State {
     /// Ordinary tool use is not worth storing: only a program with agents or progress of its own is.
     notable: bool,
     started: u64,
+    format: Option<fabric_api::ResultFormat>,
     runs: Vec<Run>,
     images: Vec<fabric_api::Image>,
 }
@@ -82,6 +91,14 @@ impl Host {
     }
 }
 
+fn title(request: &ExecRequest) -> Configure {
+    match request.display.clone() {
+        Some(Display::Name(name)) => Configure { name: Some(name), description: None },
+        Some(Display::Full(display)) => display,
+        None => Configure::default(),
+    }
+}
+
 impl Program {
     pub(crate) fn new(
         host: Arc<Host>,
@@ -89,12 +106,9 @@ impl Program {
         request: ExecRequest,
         options: ProgramOptions,
     ) -> Arc<Self> {
-        let id = new_id();
-        let Configure { name, description } = match request.display.clone() {
-            Some(Display::Name(name)) => Configure { name: Some(name), description: None },
-            Some(Display::Full(display)) => display,
-            None => Configure::default(),
-        };
+        let nested_id = || Some(caller.nested.as_ref()?.program_id(&caller.identity.id, &request));
+        let id = request.resume.clone().or_else(nested_id).unwrap_or_else(new_id);
+        let Configure { name, description } = title(&request);
         let activity = Activity {
             id: id.clone(),
             root_id: caller.root_id.clone(),
@@ -104,12 +118,16 @@ impl Program {
             started_at: now(),
             ..Activity::default()
         };
-        let limit = Limit { ledger: id.clone(), usd: None, tokens: request.token_budget, agents: request.agent_budget };
+        let (request, journal, limit) = (Mutex::new(request), OnceLock::new(), Mutex::default());
         let aborted = CancellationToken::new();
         let (item_places, runs, images) = Default::default();
-        let state = Mutex::new(State { activity, item_places, notable: false, started: 0, runs, images });
+        let state = Mutex::new(State { activity, item_places, notable: false, started: 0, format: None, runs, images });
         let (clock, given_up) = (Clock::default(), aborted.child_token());
-        Arc::new(Self { id, host, caller, request, options, limit, clock, aborted, given_up, state })
+        Arc::new(Self { id, host, caller, request, options, journal, limit, clock, aborted, given_up, state })
+    }
+
+    pub(crate) fn in_shell(&self) -> bool {
+        self.options.in_shell
     }
 
     /// Cancels the calls in flight and stops the agents that it waits for. Spawned ones go on.
@@ -170,7 +188,9 @@ impl Program {
             }
         }
         if !failures.is_empty() {
-            bail!(Failed, "spawned agents failed, and the program did not wait for them:\n{}", failures.join("\n"));
+            let message =
+                format!("spawned agents failed, and the program did not wait for them:\n{}", failures.join("\n"));
+            bail!(Failed, "{}", self.with_advice(message));
         }
         Ok(())
     }

@@ -38,6 +38,10 @@ fn image_mark(number: usize) -> String {
     format!("[image {number}]")
 }
 
+pub(crate) fn is_image_mark(result: &serde_json::value::RawValue) -> bool {
+    result.get().starts_with("\"[image ")
+}
+
 impl Program {
     /// Keeps an image, and gives the text that stands for it in the program.
     pub(crate) fn keep_image(&self, image: Image) -> Result<String> {

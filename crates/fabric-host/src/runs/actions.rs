@@ -69,7 +69,7 @@ pub(crate) async fn consult(
         schema: schema.as_object().cloned(),
         ..agents::Run::default()
     };
-    let call = Call { program: None, ..call.clone() };
+    let call = Call { program: None, slot: None, ..call.clone() };
     let plan = Plan { places: None, ..Plan::new(&call, request).await? };
     let record = attend(driver::start(&call, plan, false).await?).await;
     record.value.ok_or_else(|| error!(Failed, "{}", record.error.unwrap_or_default()))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fabric_api::actions::lifecycle::Lifecycle;
 use fabric_api::text::word;
 use fabric_api::{
-    Capability, Error, ErrorKind, LogEvent, Participant, ParticipantKind, Residency, Result, RunHandle, RunRecord,
-    RunStatus, Runner, Transport, Usage, Waiting, error, now,
+    Access, Capability, Error, ErrorKind, LogEvent, Participant, ParticipantKind, Residency, Result, RunHandle,
+    RunRecord, RunStatus, Runner, Transport, Usage, Waiting, error, now,
 };
 use fabric_runners::Conversation;
 use fabric_runners::transport::Pane;
@@ -39,12 +39,15 @@ pub(super) struct Driver {
 pub(super) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run> {
     let host = &call.host;
     budgets::check(host, &plan.limits).await?;
-    let record = first_record(&plan, if host.is_resident() { Residency::Durable } else { Residency::Session });
+    let mut record = first_record(&plan, if host.is_resident() { Residency::Durable } else { Residency::Session });
+    // Veda does not say which tools it uses.
+    record.access = plan.access(call).filter(|access| *access == Access::Read || plan.runner == Runner::Veda);
     let (run, inbox) = Run::new(entry(call, &plan, &record), record.clone(), plan.limits.clone(), spawned);
     let quotas: Vec<_> = plan.limits.iter().filter_map(|limit| Some((limit.ledger.clone(), limit.agents?))).collect();
     let worktree = plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
     let announce = spawned && call.settings.agents.notify_on_complete;
-    let new_run = NewRun { record: &record, summary: &run.summary(), worktree, announce, quotas: &quotas };
+    let again = call.slot.as_ref().is_some_and(|slot| slot.nested.again);
+    let new_run = NewRun { record: &record, summary: &run.summary(), worktree, announce, again, quotas: &quotas };
     host.store().await?.create_run(new_run).await?;
     host.runs.live.lock().insert(run.id().into(), run.clone());
     if let Some(program) = &call.program {

@@ -45,6 +45,7 @@ impl Driver {
             Err(fault) => host.front.warn(&format!("the result of {} could not be stored: {fault}", self.plan.name)),
         }
         if let Some(program) = &self.call.program {
+            program.journal.get().iter().for_each(|journal| journal.note_agent_end(&record));
             program.update(|activity| match record.handle.status {
                 RunStatus::Completed => activity.agents.completed += 1,
                 _ => activity.agents.failed += 1,

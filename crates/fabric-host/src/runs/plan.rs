@@ -7,7 +7,7 @@ use std::time::Duration;
 use fabric_api::actions::agents;
 use fabric_api::settings::{GuidanceTarget, Policy};
 use fabric_api::text::{clip, word};
-use fabric_api::{Identity, IdentityKind, Result, Risk, Runner, Transport, bail, error, new_id};
+use fabric_api::{Access, Identity, IdentityKind, Result, Risk, Runner, Transport, bail, error, new_id};
 use fabric_runners::{CHILD_VARIABLE, Content, Launch, Recursion, transport};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -17,6 +17,7 @@ use crate::approvals::{self, Request};
 use crate::budgets::{self, Limit};
 use crate::dispatch::Call;
 use crate::guidance::guidance;
+use crate::journal::Slot;
 use crate::programs::exec_tool;
 use crate::tools::ReadGate;
 use crate::worktrees::Worktree;
@@ -47,7 +48,8 @@ impl Plan {
         if request.task.trim().is_empty() {
             bail!(Invalid, "`task` is empty; say what the agent should do");
         }
-        let (id, recursive) = (new_id(), request.recursive.unwrap_or_default());
+        let (id, recursive) =
+            (call.slot.as_ref().map_or_else(new_id, |slot| slot.id.clone()), request.recursive.unwrap_or_default());
         // The task stays out of a default name, since every session can read names.
         let name = request.name.as_deref().map(str::trim).filter(|name| !name.is_empty());
         let name = name.map_or(format!("agent-{}", &id[..6]), |name| clip(name, NAME_CHARS).into());
@@ -91,8 +93,7 @@ impl Plan {
         let transport = transport::choose(request.transport.unwrap_or(agents.transport)).await?;
         let mut worktree = None;
         if request.worktree == Some(true) {
-            let parent = call.host.config.project().worktrees_dir();
-            worktree = Some(Box::pin(Worktree::plan(&launch.cwd, &parent, &name, &launch.id)).await?);
+            worktree = Some(Box::pin(worktree_for(call, &launch, &name)).await?);
         }
         let places = call.caller.places.get_or_init(|| Arc::new(Semaphore::new(agents.max_concurrent))).clone();
         let timeout = Duration::from_millis(request.timeout_ms.unwrap_or_default().max(agents.timeout_ms));
@@ -155,6 +156,11 @@ impl Plan {
         Ok(launch)
     }
 
+    /// The most that its tools let it do to files.
+    pub fn access(&self, call: &Call) -> Option<Access> {
+        self.launch.tools.iter().map(|tool| call.access_of_tool(tool)).max()
+    }
+
     pub fn identity(&self) -> Identity {
         Identity { id: self.launch.id.clone(), name: self.name.clone(), kind: IdentityKind::Agent, session_id: None }
     }
@@ -171,6 +177,7 @@ impl Plan {
             limits: self.limits.to_vec(),
             granted: vec![Risk::Agent],
             strict: call.caller.strict,
+            nested: call.slot.as_ref().map(|slot| slot.nested.clone()),
             places: Arc::default(),
         }
     }
@@ -186,6 +193,18 @@ pub(crate) fn check_caller(call: &Call) -> Result<()> {
         bail!(Budget, "no agent can start at depth {depth}; do the work here, or raise agents.maxDepth");
     }
     Ok(())
+}
+
+/// An agent that runs again goes on in its old worktree, unless it is there to look at the workspace afresh.
+async fn worktree_for(call: &Call, launch: &Launch, name: &str) -> Result<Worktree> {
+    if let Some(Slot { worktree: Some(old), completed_before, .. }) = call.slot.as_deref() {
+        let old: Worktree = serde_json::from_value(old.clone())?;
+        if !completed_before {
+            return Ok(old);
+        }
+        old.clean_up(true).await?;
+    }
+    Worktree::plan(&launch.cwd, &call.host.config.project().worktrees_dir(), name, &launch.id).await
 }
 
 fn directory(call: &Call, cwd: Option<&str>) -> Result<PathBuf> {

@@ -175,7 +175,9 @@ impl Driver {
             }
             RunEvent::Spent(usage) => self.charge(usage),
             RunEvent::ToolStarted { id, name, args } => {
+                let access = Some(self.call.access_of_tool(&name)).min(self.plan.access(&self.call));
                 self.update(|record| {
+                    record.access = record.access.max(access);
                     (record.tool_calls, record.current_tool) = (record.tool_calls + 1, Some(name.clone()))
                 });
                 running_tools.push((id.clone(), name.clone()));

@@ -23,7 +23,7 @@ enum Route<'a> {
 }
 
 impl Call {
-    pub(super) fn toolbox(&self) -> Toolbox {
+    pub(crate) fn toolbox(&self) -> Toolbox {
         let max_chars = self.settings.executor.max_nested_result_chars;
         Toolbox { cwd: self.caller.cwd.clone(), env: Vec::new(), max_chars }
     }

@@ -148,7 +148,9 @@ impl Perform for Register {
             call.caller.require_tool("bash")?;
         }
         let registered = self.name.clone();
-        call.host.servers()?.register(self)?;
+        // The host may still have the server from the program's last attempt.
+        let overwrite = self.overwrite.or(call.is_resumed().then_some(true));
+        call.host.servers()?.register(Self { overwrite, ..self })?;
         Ok(Registered { registered })
     }
 }

@@ -8,7 +8,7 @@ mod session;
 
 use std::sync::Arc;
 
-use fabric_api::{Result, Risk};
+use fabric_api::{Access, Result, Risk};
 use fabric_runners::Marker;
 use fabric_tools::mcp::Servers;
 use parking_lot::Mutex;
@@ -45,6 +45,12 @@ impl Host {
 }
 
 impl Call {
+    pub fn access_of_tool(&self, name: &str) -> Access {
+        // Claude Code's names for tools that change nothing.
+        let is_claudes = ["Read", "Grep", "Glob", "StructuredOutput"].contains(&name);
+        if is_claudes || self.risk_of_tool(name) == Risk::Read { Access::Read } else { Access::Write }
+    }
+
     /// The risk of a tool that a child or a program is given, by its name.
     pub fn risk_of_tool(&self, name: &str) -> Risk {
         let capture = &self.settings.capture;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fabric_api::actions::pi::{Bash, CORE_TOOLS, Edit, Envelope, Read};
 use fabric_api::text::{clip, suggest};
-use fabric_api::{Action, Image, Result, Risk, bail};
+use fabric_api::{Action, Effect, Image, Result, Risk, bail};
 use fabric_tools::FileContent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -115,6 +115,10 @@ impl Action for ExtensionCall {
 impl Perform for ExtensionCall {
     fn risk(&self, call: &Call) -> Option<Risk> {
         Some(call.risk_of_tool(&self.tool))
+    }
+
+    fn effect(&self, call: &Call) -> Effect {
+        if self.risk(call) == Some(Risk::Read) { Effect::Read } else { Effect::Change }
     }
 
     async fn perform(self, call: &Call) -> Result<Value> {

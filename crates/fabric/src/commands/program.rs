@@ -28,6 +28,10 @@ impl Source {
         Some(self.program.as_ref()?.file_stem()?.to_str().filter(|name| *name != "-")?.into())
     }
 
+    pub fn is_given(&self) -> bool {
+        self.program.is_some() || self.eval.is_some()
+    }
+
     pub async fn read(&self, host: &Host) -> Result<String> {
         match (&self.eval, self.program.as_deref()) {
             (Some(code), _) => Ok(code.clone()),

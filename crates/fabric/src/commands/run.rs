@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use fabric_api::text::word;
-use fabric_api::{Code, Display, ExecRequest, ProgramStatus, Report, Result, Runner};
+use fabric_api::{Code, Display, ExecRequest, ProgramStatus, Report, Result, Runner, Uncertain};
 use fabric_host::{Host, Program, ProgramOptions, format_value};
 
 use super::program::Source;
@@ -30,6 +30,15 @@ pub struct Run {
     /// The same, in input and output tokens
     #[arg(long, value_name = "TOKENS")]
     token_budget: Option<u64>,
+    /// Run an earlier program again, as stored or as given here, reusing what finished
+    #[arg(long, value_name = "ID|last")]
+    resume: Option<String>,
+    /// Run effects again that were cut off or may be out of date
+    #[arg(long, requires = "resume", conflicts_with = "keep_uncertain")]
+    retry_uncertain: bool,
+    /// Take the recorded results of such effects, where there are any
+    #[arg(long, requires = "resume")]
+    keep_uncertain: bool,
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {
@@ -75,14 +84,26 @@ impl Run {
     }
 
     async fn run(self, host: &Arc<Host>, context: &Context) -> Result<u8> {
+        let (mut code, mut resume) = (None, None);
+        if let Some(name) = &self.resume {
+            resume = Some(host.find_program(name).await?);
+        }
+        if resume.is_none() || self.source.is_given() {
+            code = Some(Code::Text(self.source.read(host).await?));
+        }
         let request = ExecRequest {
-            code: Some(Code::Text(self.source.read(host).await?)),
+            code,
+            resume,
+            uncertain: self
+                .retry_uncertain
+                .then_some(Uncertain::Retry)
+                .or(self.keep_uncertain.then_some(Uncertain::Keep)),
             strings: Some(self.strings.into_iter().collect()),
             token_budget: self.token_budget,
             display: self.source.name().map(Display::Name),
             ..ExecRequest::default()
         };
-        let program = host.program(request, ProgramOptions { on_print: Some(shell::say) });
+        let program = host.program(request, ProgramOptions { on_print: Some(shell::say), in_shell: true });
         let interrupted = shell::interruption()?;
         let mut progress = progress::Progress::new(&program);
         let mut finishing = pin!(finish(host, &program));
@@ -93,7 +114,7 @@ impl Run {
                 program.abort();
                 host.stop_agents("the command was interrupted").await;
                 let (report, _, format) = finishing.await;
-                let error = Some("the program was interrupted".into());
+                let error = Some(program.with_advice("the program was interrupted".into()));
                 (Report { status: ProgramStatus::Stopped, error, ..report }, INTERRUPTED, format)
             }
         };

@@ -22,7 +22,8 @@ impl Bridge {
         aborted: CancellationToken,
     ) -> Result<ExecResult> {
         let program = self.host.program(exec_tool::parse_request(arguments)?, ProgramOptions::default());
-        self.pi.calls.lock().insert(program.id.clone(), call_id.clone());
+        // A second resume of a running program is refused, and must leave the first its call.
+        self.pi.calls.lock().entry(program.id.clone()).or_insert_with(|| call_id.clone());
         let mut running = pin!(program.run());
         let outcome = tokio::select! {
             outcome = &mut running => outcome,
@@ -31,7 +32,7 @@ impl Bridge {
                 running.await
             }
         };
-        self.pi.calls.lock().remove(&program.id);
+        self.pi.calls.lock().retain(|_, call| *call != call_id);
         let details = details(&program);
         // What the program itself told Main is to precede Main's next request. A failure is tried again elsewhere.
         if details.call_count > 0 {

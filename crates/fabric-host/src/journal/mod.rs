@@ -1,0 +1,188 @@
+//! The journal, from which a program resumes.
+//!
+//! - A call is known by its ref, its arguments and the count of equal calls before it, never by its position.
+//! - An effect is noted before it starts and after it ends, so one that was cut off is known as such.
+//! - An agent's id is its call's key, so its run's own record is its entry, and it keeps that id if it runs again.
+//! - Only the host that holds the claim writes, and a claim lapses with its host.
+
+mod entry;
+mod files;
+mod flags;
+mod log;
+mod opening;
+mod past;
+mod step;
+mod turns;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use fabric_api::{AgentCounts, Error, ExecRequest, Result, RunRecord, Uncertain, Usage, error};
+use fabric_guest::Reading;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::entry::{Entry, Key};
+use self::files::Files;
+use self::log::Log;
+pub(crate) use self::opening::Opening;
+use self::past::Past;
+pub(crate) use self::step::Step;
+use self::turns::Turns;
+use crate::dispatch::Call;
+
+pub(crate) struct Journal {
+    log: Arc<Log>,
+    state: Mutex<State>,
+    holding: tokio::sync::Notify,
+    /// What the earlier attempts' agents used.
+    pub spent_before: Usage,
+}
+
+struct State {
+    past: Past,
+    turns: Turns,
+    files: Files,
+    counts: Counts,
+    /// Those that are not agents.
+    finished_calls: usize,
+    /// The newest calls that threw, each with the start of its message.
+    failures: VecDeque<(Key, String)>,
+}
+
+#[derive(Debug, Default)]
+struct Counts(HashMap<String, u64>);
+
+impl Counts {
+    fn next(&mut self, scope: &str, content: String) -> Key {
+        let count = self.0.get(&content).copied().unwrap_or_default();
+        let key = entry::key(scope, &content, count);
+        self.0.insert(content, count + 1);
+        key
+    }
+}
+
+/// What the journal tells a call that starts an agent.
+#[derive(Debug, Deserialize, Serialize)]
+pub(crate) struct Slot {
+    /// The same in every attempt.
+    pub id: String,
+    /// That of the agent's earlier run.
+    pub worktree: Option<Value>,
+    /// Whether the agent runs again only because what it saw is outdated.
+    pub completed_before: bool,
+    pub nested: Nested,
+}
+
+/// How a recursive child's own programs find their journals when the child runs again.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Nested {
+    pub again: bool,
+    outdated: bool,
+    uncertain: Option<Uncertain>,
+    #[serde(skip)]
+    counts: Arc<Mutex<Counts>>,
+}
+
+impl Nested {
+    fn new(again: bool, outdated: bool, uncertain: Option<Uncertain>) -> Self {
+        Self { again, outdated, uncertain, counts: Arc::default() }
+    }
+
+    /// Programs are matched like calls: by content, and equal ones by their count.
+    pub fn program_id(&self, child_id: &str, request: &ExecRequest) -> String {
+        self.counts.lock().next(child_id, entry::content("", &json!([request.code, request.strings])))
+    }
+}
+
+impl Call {
+    pub fn is_resumed(&self) -> bool {
+        let journal = self.program.as_ref().and_then(|program| program.journal.get());
+        journal.is_some_and(|journal| journal.state.lock().past.attempt > 1)
+    }
+}
+
+pub(crate) fn still_running(id: &str) -> Error {
+    error!(Conflict, "the program {id} is still running; wait for it or stop it, and then resume it")
+}
+
+impl Journal {
+    fn new(log: Arc<Log>, past: Past, spent_before: Usage) -> Self {
+        let turns = Turns::new(past.records.values().map(|(position, _)| *position).collect());
+        let (files, counts, finished_calls, failures, holding) = Default::default();
+        let state = Mutex::new(State { past, turns, files, counts, finished_calls, failures });
+        Self { log, state, holding, spent_before }
+    }
+
+    /// Resolves when a call has begun to wait for its turn.
+    pub async fn held_back(&self) {
+        self.holding.notified().await;
+    }
+
+    pub fn note_clock(&self, readings: Vec<Reading>, in_shell: bool) {
+        if in_shell {
+            self.log.open();
+        }
+        self.log.push(Entry::Clock(readings));
+    }
+
+    pub fn note_agent_end(&self, run: &RunRecord) {
+        if past::changed_workspace(run) {
+            let past = &mut self.state.lock().past;
+            past.changed = past.attempt;
+        }
+    }
+
+    pub fn note_reply(&self) {
+        self.state.lock().turns.stir();
+    }
+
+    /// Whether calls are held back until the guest says that it is idle, and it has yet to be asked.
+    pub fn wants_ping(&self) -> bool {
+        self.state.lock().turns.wants_ping()
+    }
+
+    pub fn note_idle(&self) {
+        self.state.lock().turns.on_idle();
+    }
+
+    /// Writes what is left and releases the claim. `error` is the program's.
+    pub async fn close(&self, error: Option<&str>) -> Result<()> {
+        let failures = std::mem::take(&mut self.state.lock().failures);
+        let is_cause = |(_, message): &(Key, String)| error.is_some_and(|error| error.contains(message));
+        if let Some((key, _)) = failures.into_iter().rfind(is_cause) {
+            self.log.push(Entry::Fatal(key));
+        }
+        self.log.close().await
+    }
+
+    /// Closes it for a program that was dropped.
+    pub fn abandon(&self, host: &crate::Host) {
+        if self.log.is_on_disk() {
+            let log = self.log.clone();
+            host.spawn(async move { log.close().await });
+        }
+    }
+
+    /// What finished, and how to go on. `None` if there is nothing to resume from.
+    pub fn advice(&self, id: &str, agents: AgentCounts, in_shell: bool) -> Option<String> {
+        let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let calls = self.state.lock().finished_calls;
+        let finished = match (agents.total as usize, calls) {
+            (0, _) => count(calls, "call"),
+            (total, 0) => format!("{} of {}", agents.completed, count(total, "agent")),
+            (total, _) => {
+                format!("{} of {} and {}", agents.completed, count(total, "agent"), count(calls, "other call"))
+            }
+        };
+        let how = match in_shell {
+            true => format!("run `fabric run --resume {id}`, with a file or -e CODE if you edit the program"),
+            false => format!("call fabric_exec with resume: \"{id}\", and with `code` only if you edit the program"),
+        };
+        let anew = self.log.missing().map(|missing| format!(" Give {missing} again: credentials are not stored."));
+        let advice =
+            format!("{finished} finished. To go on without repeating that, {how}.{}", anew.unwrap_or_default());
+        self.log.is_on_disk().then_some(advice)
+    }
+}
