@@ -455,6 +455,8 @@ declare namespace Fabric {
     overwrite?: boolean;
   };
 
+  type Access = "read" | "write";
+
   /** An action as discovery shows it. */
   type ActionInfo = {
     ref: string;
@@ -468,6 +470,8 @@ declare namespace Fabric {
   };
 
   type ActionOutline = { ref: string; name: string; description: string; risk: Risk };
+
+  type AgentCounts = { total: number; completed: number; failed: number; reused: number };
 
   /** What an agent is asked to do, and how. */
   type AgentRequest = {
@@ -510,6 +514,8 @@ declare namespace Fabric {
     error?: string;
     turns: number;
     toolCalls: number;
+    /** The most that it did to files, going by its tools. Absent if it used none. */
+    access?: Access;
     usage: Usage;
     startedAt: number;
     updatedAt: number;
@@ -519,6 +525,8 @@ declare namespace Fabric {
     waiting?: Waiting;
     runnerSessionId?: string;
     budget?: BudgetSummary;
+    /** The agents of a detached program. */
+    agents?: AgentCounts;
     changes?: Changes;
     /** Files with local edits that the worktree did not get. */
     notCarried?: string[];

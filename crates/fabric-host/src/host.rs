@@ -260,6 +260,13 @@ impl Host {
     /// Stops this host's programs and agents, leaves the directory, and ends every process that it started.
     pub async fn shut_down(&self) {
         self.stop_agents("its session ended").await;
+        // Even the shortest command is a next host for detached programs.
+        if self.store.initialized()
+            && !self.is_resident
+            && let Err(fault) = crate::resident::revive_orphans(self).await
+        {
+            self.front.warn(&fault.message);
+        }
         self.closed.cancel();
         // A session may be resumed, so it stays in the directory for a while, as stale.
         self.update_main(|root| root.finished_at = root.session_id.is_none().then(now));

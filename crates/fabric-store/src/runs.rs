@@ -128,6 +128,9 @@ impl Store {
             subscriptions::announce(&mut tx, &Occurrence { source: id.clone(), event, at, run, data: None }).await?;
         }
         subscriptions::forget(&mut tx, id).await?;
+        if run.record.agents.is_some() {
+            tx.execute("DELETE FROM detached WHERE id = ?1", params![id]).await?;
+        }
         tx.ring(run_channel(id));
         tx.ring(ledger_channel(root_id));
         tx.commit_synced().await?;

@@ -24,6 +24,8 @@ pub struct ExecRequest {
     pub resume: Option<String>,
     /// On a resume, what to do with effects that may be out of date or were cut off.
     pub uncertain: Option<Uncertain>,
+    /// Runs it in the background, also after this session. You get its id at once, and its result when it ends.
+    pub detach: Option<bool>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]

@@ -153,6 +153,8 @@ pub struct RunRecord {
     pub waiting: Option<Waiting>,
     pub runner_session_id: Option<String>,
     pub budget: Option<BudgetSummary>,
+    /// The agents of a detached program.
+    pub agents: Option<AgentCounts>,
     pub changes: Option<Changes>,
     /// Files with local edits that the worktree did not get.
     pub not_carried: Option<Vec<String>>,

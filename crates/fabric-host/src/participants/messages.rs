@@ -99,6 +99,10 @@ impl Perform for Stop {
         if target.kind == ParticipantKind::Root {
             bail!(Refused, "{} is a person's session, which only they can end; steer it instead", target.id);
         }
+        if target.stale && target.runner == runs::PROGRAM_RUNNER {
+            call.host.store().await?.forget_detached(&target.id).await?;
+            return Ok(Stopped::Local(Described::Run(Box::new(runs::load(&call.host, &target.id).await?))));
+        }
         let has_ended = target.finished_at.is_some() || target.stale;
         if !(target.local || has_ended && call.owns(&target)) {
             refuse_if_ended(&target)?;

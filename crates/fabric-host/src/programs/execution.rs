@@ -14,10 +14,14 @@ use super::{Outcome, Program};
 use crate::budgets::{self, Limit};
 use crate::dispatch::Call;
 use crate::journal::{self, Journal, Opening};
+use crate::resident;
 
 impl Program {
     /// Runs it to its end, once. Dropping the future is like [`Program::abort`], without the waiting.
     pub async fn run(self: &Arc<Self>) -> Outcome {
+        if self.request.lock().detach == Some(true) {
+            return Box::pin(self.detach()).await;
+        }
         let running = Running::register(self);
         let starting = async {
             running.as_ref().map_err(Error::clone)?;
@@ -45,6 +49,20 @@ impl Program {
             report.error = report.error.map(|error| self.with_advice(error));
         }
         Outcome { report, refused, printed, format, images: std::mem::take(&mut self.state.lock().images) }
+    }
+
+    async fn detach(&self) -> Outcome {
+        let request = std::mem::take(&mut *self.request.lock());
+        let format = request.result_format.unwrap_or_default();
+        let detached = async {
+            self.host.config.settle_trust().await?;
+            resident::detach(&self.host.call_by(self.caller.clone())?, request).await
+        };
+        let report = match detached.await {
+            Ok(id) => Report { id, status: ProgramStatus::Running, ..Report::default() },
+            Err(refusal) => Report::refused(&refusal.message),
+        };
+        Outcome { refused: report.error.is_some(), report, printed: Vec::new(), format, images: Vec::new() }
     }
 
     async fn start(self: &Arc<Self>) -> Result<(Call, &Journal, Execution)> {
@@ -108,7 +126,7 @@ impl Program {
                     }
                     GuestEvent::Print(line) => {
                         self.feed(Default::default(), &line);
-                        self.options.on_print.map_or_else(|| printed.push(line.clone()), |print| print(&line));
+                        self.options.on_print.as_ref().map_or_else(|| printed.push(line.clone()), |print| print(&line));
                     }
                     GuestEvent::Clock(readings) => journal.note_clock(readings, self.in_shell()),
                     GuestEvent::Idle => journal.note_idle(),
@@ -136,7 +154,7 @@ impl Program {
     }
 
     /// Records how it ended, and fills in what its whole tree of agents has done and used by now.
-    pub async fn settle(self: &Arc<Self>, report: Report) -> Report {
+    pub(super) async fn settle(self: &Arc<Self>, report: Report) -> Report {
         let had_agents = !self.state.lock().runs.is_empty();
         let mut tree_usage = None;
         if had_agents {

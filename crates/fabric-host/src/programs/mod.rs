@@ -42,10 +42,12 @@ impl Programs {
     }
 }
 
+pub type Printer = Box<dyn Fn(&str) + Send + Sync>;
+
 #[derive(Default)]
 pub struct ProgramOptions {
     /// Takes printed lines as they come, in place of the outcome.
-    pub on_print: Option<fn(&str)>,
+    pub on_print: Option<Printer>,
     /// A person runs it, not a model: it is journalled from its first call, and its errors name flags.
     pub in_shell: bool,
 }
@@ -177,8 +179,28 @@ impl Program {
         self.state.lock().runs.iter().rfind(|run| run.id() == id).cloned()
     }
 
-    /// Waits for the spawned session agents, and fails if one failed that nobody waited for.
-    pub async fn wait_for_spawned(&self) -> Result<()> {
+    /// Like [`Self::abort`], and stops the agents that it has spawned too.
+    pub(crate) fn abort_with_spawned(&self, reason: &str) {
+        self.abort();
+        self.state.lock().runs.iter().for_each(|run| run.stop(reason));
+    }
+
+    /// Runs it as a job that nobody else will finish: waits for its spawned agents too, and fails if one failed unseen.
+    /// `on_error` hears of an error at once.
+    pub async fn run_with_spawned(self: &Arc<Self>, on_error: fn(&str)) -> Outcome {
+        let mut outcome = self.run().await;
+        let report = &mut outcome.report;
+        report.error.as_deref().into_iter().for_each(on_error);
+        if let Err(unseen) = self.wait_for_spawned().await
+            && report.error.is_none()
+        {
+            on_error(&unseen.message);
+            (report.status, report.error) = (ProgramStatus::Failed, Some(unseen.message));
+        }
+        Outcome { report: self.settle(outcome.report).await, ..outcome }
+    }
+
+    async fn wait_for_spawned(&self) -> Result<()> {
         let runs = self.state.lock().runs.clone();
         let mut failures = Vec::new();
         for run in runs {

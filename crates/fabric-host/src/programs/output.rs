@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use fabric_api::text::{head, tail};
-use fabric_api::{Image, Report, Result, ResultFormat, bail};
+use fabric_api::{Image, ProgramStatus, Report, Result, ResultFormat, bail};
 use fabric_runners::Content;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Program;
 use crate::Host;
@@ -58,7 +58,11 @@ impl Outcome {
     /// The result of `fabric_exec`: the printed lines, then the value or the error, with the images that they mention.
     pub fn for_model(self, host: &Host) -> Content {
         let Self { report, mut printed, format, images, .. } = self;
-        printed.extend(report.error.or_else(|| report.value.map(|value| format_value(&value, format))));
+        let note =
+            "It runs in the background, and you are told when it ends. agents.status, wait, log and stop take its id.";
+        let detached = || json!({ "id": report.id, "status": report.status, "note": note });
+        let value = (report.status == ProgramStatus::Running).then(detached).or(report.value);
+        printed.extend(report.error.or_else(|| value.map(|value| format_value(&value, format))));
         let whole = if printed.is_empty() { "(the program returned nothing)".into() } else { printed.join("\n") };
         let mentioned = images.into_iter().zip(1..).filter(|(_, number)| whole.contains(&image_mark(*number)));
         let images = mentioned.map(|(image, _)| image).collect();
@@ -86,8 +90,6 @@ fn cut_middle(text: &str, max: usize, notice: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

@@ -4,6 +4,7 @@
 //! - It is in no directory. Its participants are, and they are reached like any others.
 //! - It exits once it has had nothing to do for a while.
 
+mod detach;
 mod process;
 
 use std::sync::Arc;
@@ -12,11 +13,12 @@ use std::time::Duration;
 use fabric_api::{Action, ErrorKind, Result, bail};
 use tokio::sync::{Mutex, watch};
 
+pub(crate) use self::detach::{Assignment, detach, is_detached, revive_orphans};
 pub use self::process::{RESIDENT_SUBCOMMAND, serve_as_resident};
 use crate::config::Trust;
 use crate::dispatch::Call;
 use crate::participants::forward_to_host;
-use crate::{Caller, Host, budgets};
+use crate::{Caller, Host, Inheritance, budgets};
 
 const IDLE_GRACE: Duration = Duration::from_secs(10);
 
@@ -91,6 +93,9 @@ async fn resident_id(host: &Host) -> Result<String> {
     let mut started = host.residency.started.lock().await;
     match &*started {
         Some(id) if host.store().await?.is_alive(id).await? => Ok(id.clone()),
-        _ => Ok(started.insert(process::start(host).await?).clone()),
+        _ => {
+            let inheritance = Inheritance { caller: Caller::clone(&host.caller()), sources: host.config.sources() };
+            Ok(started.insert(process::start(host, inheritance, None).await?).clone())
+        }
     }
 }

@@ -10,16 +10,16 @@ use async_trait::async_trait;
 use fabric_api::{Notice, Result, error};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
+use super::Assignment;
 use crate::config::Project;
-use crate::{Caller, FrontEnd, Host, HostOptions, Inheritance, Role};
+use crate::{FrontEnd, Host, HostOptions, Inheritance, Role, runs};
 
 /// The first argument with which the executable must call [`serve_as_resident`].
 pub const RESIDENT_SUBCOMMAND: &str = "__resident";
 const START_LIMIT: Duration = Duration::from_secs(30);
 
 /// Gives the new host's id, once it takes commands.
-pub(super) async fn start(host: &Host) -> Result<String> {
-    let inheritance = Inheritance { caller: Caller::clone(&host.caller()), sources: host.config.sources() };
+pub(super) async fn start(host: &Host, inheritance: Inheritance, program: Option<Assignment>) -> Result<String> {
     let log = host.config.project().state_dir().join("resident.log");
     let mut command = std::process::Command::new(&host.executable);
     fabric_runners::unmark(&mut command);
@@ -28,7 +28,7 @@ pub(super) async fn start(host: &Host) -> Result<String> {
     let handshake = async {
         let mut child = tokio::process::Command::from(command).spawn()?;
         let (mut input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
-        input.write_all(&serde_json::to_vec(&inheritance)?).await?;
+        input.write_all(&serde_json::to_vec(&(inheritance, program))?).await?;
         drop(input);
         let answer = BufReader::new(output).lines().next_line().await?;
         serde_json::from_str(&answer.ok_or_else(|| error!(Failed, "it exited; see {}", log.display()))?)?
@@ -44,10 +44,15 @@ pub async fn serve_as_resident(
 ) -> Result<()> {
     // In a session of its own, the starter's terminal can neither signal it nor hang it up.
     rustix::process::setsid().map_err(std::io::Error::from)?;
-    let role = Role::Resident(serde_json::from_reader(std::io::stdin())?);
+    let (inheritance, program): (_, Option<Assignment>) = serde_json::from_reader(std::io::stdin().lock())?;
+    let role = Role::Resident(inheritance);
     let host =
         Host::new(HostOptions { role, front: Arc::new(Nobody), executable: std::env::current_exe()?, extension });
-    let joined = host.join().await.map(|()| &host.id);
+    let joined = match program {
+        Some(program) => runs::start_detached(&host, program).await,
+        None => host.join().await,
+    };
+    let joined = joined.map(|()| &host.id);
     writeln!(std::io::stdout(), "{}", serde_json::to_string(&joined)?)?;
     tokio::select! {
         () = host.idle() => {}

@@ -121,15 +121,17 @@ impl Perform for Wait {
 
 async fn wait_elsewhere(host: &Host, id: &str) -> Result<RunRecord> {
     let store = host.store().await?;
-    let mut ended = store.watch(&run_channel(id)).await?;
+    let (mut ended, mut dead_owner) = (store.watch(&run_channel(id)).await?, None);
     loop {
         let StoredRun { record, summary, .. } = load_stored(host, id).await?;
         if record.handle.status.has_ended() {
             return Ok(record);
         }
+        // A detached program that this host cannot revive stays with its dead owner for now.
+        let is_news = dead_owner.as_ref() != Some(&summary.owner_host_id);
         tokio::select! {
             () = ended.changed() => {}
-            () = store.died(&summary.owner_host_id) => {}
+            () = store.died(&summary.owner_host_id), if is_news => dead_owner = Some(summary.owner_host_id),
         }
     }
 }

@@ -5,10 +5,11 @@ use fabric_api::{DeliverAs, LogEvent, Notice, Participant, Result, RunRecord, Ru
 use fabric_store::{StoredRun, run_notice_id};
 use serde_json::Value;
 
+use super::PROGRAM_RUNNER;
 use super::driver::{Driver, status_after};
 use super::handle::summarize;
 use crate::worktrees::Worktree;
-use crate::{Host, budgets, participants};
+use crate::{Host, budgets, participants, resident};
 
 impl Driver {
     /// Nobody sees the outcome before the child's processes are gone, its work is committed and its cost is stored.
@@ -86,7 +87,7 @@ impl Driver {
     }
 }
 
-fn close(record: &mut RunRecord) {
+pub(super) fn close(record: &mut RunRecord) {
     (record.current_tool, record.waiting) = (None, None);
     (record.updated_at, record.finished_at) = (now(), Some(now()));
 }
@@ -105,7 +106,7 @@ async fn commit_work(record: &mut RunRecord, worktree: Option<&Worktree>) {
     }
 }
 
-fn notice(summary: &Participant, record: &RunRecord, max_chars: usize) -> Notice {
+pub(super) fn notice(summary: &Participant, record: &RunRecord, max_chars: usize) -> Notice {
     let id = &summary.id;
     let answer = record.value.as_ref().map_or(record.text.clone(), Value::to_string);
     let shown = head(&answer, max_chars);
@@ -141,6 +142,12 @@ pub(super) async fn load_stored(host: &Host, id: &str) -> Result<StoredRun> {
     (record.current_tool, record.waiting) = (summary.current_tool.clone(), summary.waiting);
     if store.is_alive(&summary.owner_host_id).await? {
         return Ok(run);
+    }
+    if summary.runner == PROGRAM_RUNNER {
+        resident::revive_orphans(host).await?;
+        if resident::is_detached(host, id).await? {
+            return store.run(id).await?.ok_or_else(missing);
+        }
     }
     record.handle.status = RunStatus::Failed;
     record.error = Some("its host died before it finished; its log has what it had done".into());

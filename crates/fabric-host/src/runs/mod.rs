@@ -5,6 +5,7 @@
 mod actions;
 mod answer;
 mod backends;
+mod detached;
 mod driver;
 mod ending;
 mod handle;
@@ -22,6 +23,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::actions::{consult, mark_awaited};
 pub(crate) use self::backends::Backends;
+pub(crate) use self::detached::{PROGRAM_RUNNER, start_detached};
 pub(crate) use self::ending::load;
 pub(crate) use self::handle::Run;
 use self::pauses::Pauses;

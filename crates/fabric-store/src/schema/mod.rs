@@ -12,6 +12,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("inbox.sql"),
     include_str!("participants.sql"),
     include_str!("runs.sql"),
+    include_str!("detached.sql"),
     include_str!("journals.sql"),
     include_str!("subscriptions.sql"),
 ]];

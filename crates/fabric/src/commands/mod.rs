@@ -44,13 +44,13 @@ enum Command {
     Ps(control::Ps),
     /// Print what an agent has done
     Log(log::Log),
-    /// Wait for an agent to end, and print its answer
+    /// Wait for an agent or a detached program to end, and print its answer
     Wait(control::Target),
     /// Redirect a session or an agent before its next model call
     Steer(control::Message),
     /// Give a session or an agent a message once it has answered
     FollowUp(control::Message),
-    /// Stop an agent or an actor
+    /// Stop an agent, an actor or a detached program
     Stop(control::Target),
     /// Answer a program's question, or list the open ones
     Answer(answer::Answer),

@@ -39,6 +39,9 @@ pub struct Run {
     /// Take the recorded results of such effects, where there are any
     #[arg(long, requires = "resume")]
     keep_uncertain: bool,
+    /// Run it in the background and print its id, for `fabric wait`, `log` and `stop`
+    #[arg(long)]
+    detach: bool,
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {
@@ -100,10 +103,11 @@ impl Run {
                 .or(self.keep_uncertain.then_some(Uncertain::Keep)),
             strings: Some(self.strings.into_iter().collect()),
             token_budget: self.token_budget,
+            detach: self.detach.then_some(true),
             display: self.source.name().map(Display::Name),
             ..ExecRequest::default()
         };
-        let program = host.program(request, ProgramOptions { on_print: Some(shell::say), in_shell: true });
+        let program = host.program(request, ProgramOptions { on_print: Some(Box::new(shell::say)), in_shell: true });
         let interrupted = shell::interruption()?;
         let mut progress = progress::Progress::new(&program);
         let mut finishing = pin!(finish(host, &program));
@@ -122,6 +126,7 @@ impl Run {
         let printed = match &report.value {
             _ if context.json => context.show(&report, |_| String::new()),
             Some(value) => shell::print(&format_value(value, format)),
+            None if report.status == ProgramStatus::Running => shell::print(&report.id),
             None => Ok(()),
         };
         Ok(printed.map_or_else(|error| context.fail(&error), |()| status))
@@ -130,21 +135,13 @@ impl Run {
 
 /// Runs the program, then waits for the agents that it left running.
 async fn finish(host: &Host, program: &Arc<Program>) -> (Report, u8, fabric_api::ResultFormat) {
-    let outcome = program.run().await;
-    let mut report = outcome.report;
-    report.error.iter().for_each(|error| shell::say(&format!("error: {error}")));
-    if let Err(unseen) = program.wait_for_spawned().await
-        && report.error.is_none()
-    {
-        shell::say(&format!("error: {unseen}"));
-        (report.status, report.error) = (ProgramStatus::Failed, Some(unseen.message));
-    }
+    let outcome = program.run_with_spawned(|error| shell::say(&format!("error: {error}"))).await;
     if let Err(fault) = host.deliver_waiting().await {
         shell::say(&format!("warning: {fault}"));
     }
-    let report = program.settle(report).await;
+    let report = outcome.report;
     let status = match report.status {
-        ProgramStatus::Completed => 0,
+        ProgramStatus::Completed | ProgramStatus::Running => 0,
         _ if outcome.refused => REFUSED,
         _ => FAILED,
     };
