@@ -1,5 +1,6 @@
 // Starting Pi, and programs that start no agent.
 import { stripTypeScriptTypes } from "node:module";
+import { startClient } from "../../e2e/harness/mcp.mjs";
 import { range, warmMedian } from "../lib/figures.mjs";
 import { readReadme, startup, timed, warm } from "../lib/session.mjs";
 import { tree } from "../lib/tree.mjs";
@@ -97,4 +98,5 @@ export default {
     floor: { about: "bare Pi start until its first tool has returned", run: startup(readReadme) },
   },
   ...Object.fromEntries(Object.entries(rowsOn(warm)).map(([name, row]) => [name, { ...row, floor: { about: "Pi's codemode", run: floors[name].run } }])),
+  mcp: { about: "exec's programs through fabric mcp, from request to response", command: true, run: rowsOn(startClient).exec.run },
 };

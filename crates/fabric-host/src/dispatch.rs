@@ -105,6 +105,7 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         tools::Search,
         tools::Catalog,
         tools::Describe,
+        tools::Types,
         tools::Models,
         tools::Progress,
         mcp::Servers,

@@ -2,6 +2,7 @@
 
 mod commands;
 mod embedded;
+mod mcp;
 mod pi;
 mod shell;
 
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
         Some(fabric_guest::SUBCOMMAND) => fabric_guest::serve(),
         Some(REAPER_SUBCOMMAND) => fabric_runners::reap(rest()),
         Some(transport::PANE_SUBCOMMAND) => transport::view(rest()),
+        Some(mcp::HOOK_SUBCOMMAND) => return mcp::hook(),
         _ => {}
     }
     let cli = commands::Cli::try_parse().unwrap_or_else(|fault| commands::refuse_flags(&fault));

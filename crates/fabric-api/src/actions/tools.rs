@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 
-specs![Providers, List, Search, Catalog, Describe, Call, Models, Progress];
+specs![Providers, List, Search, Catalog, Describe, Types, Call, Models, Progress];
 
 /// An action as discovery shows it.
 #[skip_serializing_none]
@@ -98,6 +98,17 @@ pub struct Describe {
 }
 action!(Describe, "tools.describe", None, ActionInfo, {
     const POSITIONAL: &[&str] = &["ref"];
+});
+
+/// Gives the TypeScript declarations of one provider, or of everything.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+pub struct Types {
+    /// Such as `agents` or `mesh`.
+    pub provider: Option<String>,
+}
+action!(Types, "tools.types", None, String, {
+    const POSITIONAL: &[&str] = &["provider"];
 });
 
 /// Calls an action by its ref, under that action's own approval.

@@ -1,9 +1,13 @@
 //! `fabric.d.ts`.
 
+use std::collections::HashSet;
+
 use super::api::{Api, Form, Signature};
 use super::typescript::{Field, Printer, braces, comment, fields, indent};
 use super::{NOTICE, description};
 use crate::catalog::PROVIDERS;
+use crate::text::suggest;
+use crate::{Result, bail};
 
 /// What the guest's prelude defines beside the catalog's actions.
 pub(super) const HELPERS: &str = include_str!("helpers.d.ts");
@@ -13,21 +17,48 @@ const WEB: &str = include_str!("web.d.ts");
 pub fn declarations() -> String {
     let api = Api::new();
     let printer = Printer::new(&api.records);
-    let (mut globals, mut types) = (String::new(), Vec::new());
-    for (provider, about) in PROVIDERS {
-        let name = format!("{}Api", capitalized(provider));
-        if !HELPERS.contains(&format!("declare const {provider}:")) {
-            globals += &format!("{}declare const {provider}: Fabric.{name};\n", comment(&format!("{about}.")));
-        }
-        let (methods, arguments): (Vec<_>, Vec<_>) = api.of_provider(provider).map(|a| declare(a, &printer)).unzip();
-        if !methods.is_empty() {
-            types.push(format!("interface {name} {{\n{}\n}}\n", indent(&methods.concat())));
-        }
-        types.extend(arguments.into_iter().flatten());
-    }
+    let globals: String = PROVIDERS.iter().map(global).collect();
+    let mut types: Vec<String> = PROVIDERS.iter().flat_map(|(name, _)| interface(name, &api, &printer)).collect();
     types.push(printer.declare_all(""));
-    let types = indent(&types.join("\n"));
-    format!("// {NOTICE}\n\n{globals}\ndeclare namespace Fabric {{\n{types}\n}}\n\n{HELPERS}\n{WEB}")
+    format!("// {NOTICE}\n\n{globals}\n{}\n{HELPERS}\n{WEB}", namespace(&types))
+}
+
+/// The part of [`declarations`] that one provider needs.
+pub fn declarations_of(name: &str) -> Result<String> {
+    let Some(provider) = PROVIDERS.iter().find(|(known, _)| *known == name) else {
+        bail!(NotFound, "there is no provider `{name}`; {}", suggest(name, PROVIDERS.iter().map(|(known, _)| *known)));
+    };
+    let api = Api::new();
+    let printer = Printer::new(&api.records);
+    let mut types = interface(name, &api, &printer);
+    let helpers = if HELPERS.contains(&format!("{}Api", capitalized(name))) { HELPERS } else { "" };
+    let (mut unused, mut newest) = (Vec::from_iter(&api.records), types.concat() + helpers);
+    while !newest.is_empty() {
+        let words: HashSet<&str> = newest.split(|c: char| !c.is_alphanumeric()).collect();
+        let used = unused.extract_if(.., |(record, _)| words.contains(record.as_str()));
+        let declared: Vec<String> = used.map(|(record, schema)| printer.declare("", record, schema)).collect();
+        newest = declared.concat();
+        types.extend(declared);
+    }
+    Ok(format!("{}\n{}\n{helpers}", global(provider), namespace(&types)))
+}
+
+fn global((provider, about): &(&str, &str)) -> String {
+    if HELPERS.contains(&format!("declare const {provider}:")) {
+        return String::new();
+    }
+    format!("{}declare const {provider}: Fabric.{}Api;\n", comment(&format!("{about}.")), capitalized(provider))
+}
+
+fn namespace(types: &[String]) -> String {
+    format!("declare namespace Fabric {{\n{}\n}}\n", indent(&types.join("\n")))
+}
+
+/// A provider's methods, then the types of their arguments.
+fn interface(provider: &str, api: &Api, printer: &Printer) -> Vec<String> {
+    let (methods, arguments): (Vec<_>, Vec<_>) = api.of_provider(provider).map(|a| declare(a, printer)).unzip();
+    let interface = format!("interface {}Api {{\n{}\n}}\n", capitalized(provider), indent(&methods.concat()));
+    (!methods.is_empty()).then_some(interface).into_iter().chain(arguments.into_iter().flatten()).collect()
 }
 
 /// An action's overloads, and the declaration of its arguments if they need a name.

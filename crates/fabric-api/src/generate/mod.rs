@@ -6,7 +6,7 @@ mod reference;
 mod settings;
 mod typescript;
 
-pub use declarations::declarations;
+pub use declarations::{declarations, declarations_of};
 pub use reference::api_reference;
 pub use settings::{settings_reference, settings_schema};
 pub use typescript::{type_of, typescript_of};

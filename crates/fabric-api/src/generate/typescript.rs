@@ -54,14 +54,15 @@ impl<'a> Printer<'a> {
     }
 
     pub fn declare_all(&self, keyword: &str) -> String {
-        let declare = |(name, schema): (&String, &Value)| {
-            let others = self.named.iter().filter(|(other, _)| *other != name);
-            let others = others.map(|(name, schema)| (name.clone(), schema.clone())).collect();
-            let body = Printer::new(&others).print(schema);
-            let space = if body.starts_with('\n') { "" } else { " " };
-            format!("{}{keyword}type {name} ={space}{body};\n", comment(description(schema)))
-        };
-        self.named.iter().map(declare).collect::<Vec<_>>().join("\n")
+        self.named.iter().map(|(name, schema)| self.declare(keyword, name, schema)).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn declare(&self, keyword: &str, name: &str, schema: &Value) -> String {
+        let others = self.named.iter().filter(|(other, _)| *other != name);
+        let others = others.map(|(name, schema)| (name.clone(), schema.clone())).collect();
+        let body = Printer::new(&others).print(schema);
+        let space = if body.starts_with('\n') { "" } else { " " };
+        format!("{}{keyword}type {name} ={space}{body};\n", comment(description(schema)))
     }
 
     pub fn print(&self, schema: &Value) -> String {

@@ -2,8 +2,9 @@
 
 use fabric_api::actions::tools::{
     ActionInfo, ActionOutline, Catalog, Describe, List, Models, Outline, ProviderInfo, ProviderOutline, Providers,
-    Search,
+    Search, Types,
 };
+use fabric_api::generate::{declarations, declarations_of};
 use fabric_api::text::suggest;
 use fabric_api::{Model, Result, Risk, Runner, Spec, bail, catalog};
 use fabric_tools::mcp::property_name;
@@ -136,6 +137,12 @@ impl Perform for Describe {
                 bail!(NotFound, "there is no action `{}`; {others}", self.reference)
             }
         }
+    }
+}
+
+impl Perform for Types {
+    async fn perform(self, _: &Call) -> Result<String> {
+        self.provider.map_or_else(|| Ok(declarations()), |provider| declarations_of(&provider))
     }
 }
 

@@ -59,6 +59,8 @@ enum Command {
     Mesh(mesh::Mesh),
     /// Show what this project's agents have cost
     Cost(cost::Cost),
+    /// Serve fabric_exec to Claude Code, Codex or another MCP client, over standard input and output
+    Mcp,
     /// Let this project's settings, programs and MCP servers count
     Trust(trust::Trust),
     /// Print the TypeScript declarations of what programs can call
@@ -102,6 +104,7 @@ impl Cli {
             Command::Cost(cost) => cost.execute(&context).await,
             Command::PiHost { protocol } => crate::pi::serve(&protocol).await,
             Command::Types => context.show(&fabric_api::generate::declarations(), String::clone),
+            Command::Mcp => crate::mcp::serve(context.settings.clone()).await,
             Command::Trust(trust) => trust.execute(&context),
         };
         result.map_or_else(|error| context.fail(&error), |()| 0)

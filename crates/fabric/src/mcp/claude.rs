@@ -1,0 +1,214 @@
+//! What Claude Code's hooks report, and the mail that they carry back.
+//!
+//! - Mail counts as delivered once the hook has printed it.
+//! - One hook at a time waits to wake the session: the newest.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fabric_api::{DeliverAs, Notice, Result};
+use fabric_host::SessionEvent;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, watch};
+
+use super::hook::{Reply, Report, require_private, socket_path};
+use super::mail::{Parcel, wakes};
+use super::server::Session;
+
+/// The socket at which hooks report.
+pub struct Door {
+    listener: UnixListener,
+    path: PathBuf,
+}
+
+struct Hooks {
+    session: Arc<Session>,
+    events: mpsc::UnboundedSender<SessionEvent>,
+    idle: watch::Sender<bool>,
+    /// Changes when another hook starts to wait.
+    waiter: watch::Sender<()>,
+}
+
+impl Door {
+    /// `None` if the same Claude Code has started another server, which then gets the hooks.
+    pub fn open() -> Result<Option<Self>> {
+        let path = socket_path(std::os::unix::process::parent_id());
+        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
+        require_private(&path)?;
+        if std::os::unix::net::UnixStream::connect(&path).is_ok() {
+            return Ok(None);
+        }
+        _ = std::fs::remove_file(&path);
+        Ok(Some(Self { listener: UnixListener::bind(&path)?, path }))
+    }
+
+    pub async fn serve(self, session: &Arc<Session>, events: mpsc::UnboundedSender<SessionEvent>) {
+        let (idle, waiter) = (watch::Sender::new(true), watch::Sender::new(()));
+        let hooks = Arc::new(Hooks { session: session.clone(), events, idle, waiter });
+        while let Ok((stream, _)) = self.listener.accept().await {
+            tokio::spawn(session.closed.clone().run_until_cancelled_owned(hooks.clone().converse(stream)));
+        }
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.path);
+    }
+}
+
+impl Hooks {
+    async fn converse(self: Arc<Self>, stream: UnixStream) -> Result<()> {
+        let (mut hook, mut line) = (BufReader::new(stream), String::new());
+        hook.read_line(&mut line).await?;
+        let report: Report = serde_json::from_str(&line)?;
+        let (reply, parcel) = tokio::select! {
+            biased;
+            answer = self.answer(report) => answer,
+            _ = hook.read_u8() => return Ok(()),
+        };
+        hook.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await?;
+        hook.read_u8().await?;
+        parcel.into_iter().for_each(Parcel::delivered);
+        Ok(())
+    }
+
+    async fn answer(&self, Report { input, may_wait }: Report) -> (Reply, Option<Parcel>) {
+        let nothing = (Reply::Output(json!({})), None);
+        // A subagent's turns are not Main's.
+        if input.get("agent_id").is_some() {
+            return nothing;
+        }
+        _ = self.session.has_hooks.set(());
+        let event = input["hook_event_name"].as_str().unwrap_or_default();
+        match event {
+            "UserPromptSubmit" => {
+                self.set_idle(false);
+                // Claude Code reports a wake-up as a prompt too.
+                let typed = input["prompt"].as_str().filter(|text| !text.starts_with("<task-notification>"));
+                typed.inspect(|text| self.emit("input", json!({ "text": text, "source": "interactive" })));
+                self.context(event, |notice| typed.is_some() || notice.deliver_as != DeliverAs::NextTurn).await
+            }
+            "PostToolUseFailure" if input["is_interrupt"] == true => {
+                self.set_idle(true);
+                nothing
+            }
+            "PostToolUseFailure" => {
+                let result = json!({ "content": text_blocks(&input["error"]) });
+                let (id, name, args) = (&input["tool_use_id"], &input["tool_name"], &input["tool_input"]);
+                let call =
+                    json!({ "toolCallId": id, "toolName": name, "args": args, "result": result, "isError": true });
+                self.emit("tool_error", call);
+                nothing
+            }
+            "PostToolBatch" => {
+                self.set_idle(false);
+                self.emit("turn_end", tool_turn(&input["tool_calls"]));
+                self.context(event, |notice| notice.deliver_as != DeliverAs::NextTurn).await
+            }
+            "Stop" | "StopFailure" => {
+                let message = json!({ "role": "assistant", "content": text_blocks(&input["last_assistant_message"]) });
+                self.emit("turn_end", json!({ "message": message, "toolResults": [] }));
+                if event == "Stop"
+                    && let Some(woken) = self.wake().await
+                {
+                    return woken;
+                }
+                self.set_idle(true);
+                self.emit("agent_settled", json!({ "aborted": false }));
+                self.wait(may_wait && event == "Stop").await.unwrap_or(nothing)
+            }
+            "SessionStart" => self.wait(may_wait).await.unwrap_or(nothing),
+            // No Stop follows an interruption.
+            "Notification" if input["notification_type"] == "idle_prompt" => {
+                self.set_idle(true);
+                nothing
+            }
+            _ => nothing,
+        }
+    }
+
+    fn emit(&self, name: &str, mut payload: Value) {
+        payload["type"] = name.into();
+        _ = self.events.send(SessionEvent { name: name.into(), payload });
+    }
+
+    fn set_idle(&self, idle: bool) {
+        if self.idle.send_replace(idle) != idle {
+            self.session.set_running(!idle);
+        }
+    }
+
+    /// Adds mail to what the model reads next, and shows the person any warnings.
+    async fn context(&self, event: &str, which: impl Fn(&Notice) -> bool) -> (Reply, Option<Parcel>) {
+        let Session { host, client, .. } = &*self.session;
+        let (parcel, mut output) = (client.mailbox.take(host, which).await, json!({}));
+        if let Some(parcel) = &parcel {
+            output["hookSpecificOutput"] = json!({ "hookEventName": event, "additionalContext": parcel.text() });
+        }
+        let warnings = std::mem::take(&mut *client.warnings.lock());
+        if !warnings.is_empty() {
+            output["systemMessage"] = format!("Fabric: {}", warnings.join("\n")).into();
+        }
+        (Reply::Output(output), parcel)
+    }
+
+    /// The mail, if any of it starts a turn.
+    async fn wake(&self) -> Option<(Reply, Option<Parcel>)> {
+        let Session { host, client, .. } = &*self.session;
+        _ = client.mailbox.prune(host).await;
+        if !client.mailbox.watch().borrow().iter().any(wakes) {
+            return None;
+        }
+        let parcel = client.mailbox.take(host, |notice| notice.deliver_as != DeliverAs::NextTurn).await?;
+        Some((Reply::Wake(parcel.text()), Some(parcel)))
+    }
+
+    async fn wait(&self, may_wait: bool) -> Option<(Reply, Option<Parcel>)> {
+        if !may_wait {
+            return None;
+        }
+        self.waiter.send_replace(());
+        let (mut replaced, mut idle) = (self.waiter.subscribe(), self.idle.subscribe());
+        let mut mail = self.session.client.mailbox.watch();
+        loop {
+            let is_idle = *idle.borrow_and_update();
+            if is_idle && let Some(woken) = self.wake().await {
+                return Some(woken);
+            }
+            tokio::select! {
+                biased;
+                _ = replaced.changed() => return None,
+                _ = idle.changed() => {}
+                _ = mail.changed() => {}
+            }
+        }
+    }
+}
+
+fn text_blocks(content: &Value) -> Value {
+    match content {
+        Value::Null => json!([]),
+        Value::Array(_) => content.clone(),
+        Value::String(text) => json!([{ "type": "text", "text": text }]),
+        other => json!([{ "type": "text", "text": other.to_string() }]),
+    }
+}
+
+/// A batch of tool calls in the shape of Pi's `turn_end`.
+fn tool_turn(calls: &Value) -> Value {
+    let (asked, results): (Vec<Value>, Vec<Value>) = (calls.as_array().into_iter().flatten())
+        .map(|call| {
+            let (id, name, content) = (&call["tool_use_id"], &call["tool_name"], text_blocks(&call["tool_response"]));
+            (
+                json!({ "type": "toolCall", "id": id, "name": name, "arguments": call["tool_input"] }),
+                json!({ "role": "toolResult", "toolCallId": id, "toolName": name, "content": content }),
+            )
+        })
+        .unzip();
+    json!({ "message": { "role": "assistant", "content": asked }, "toolResults": results })
+}
