@@ -3,6 +3,7 @@
 mod approvals;
 mod budgets;
 mod caller;
+mod checkup;
 pub mod config;
 mod dispatch;
 mod front;
@@ -25,6 +26,7 @@ mod upkeep;
 mod worktrees;
 
 pub use caller::{Caller, Inheritance};
+pub use checkup::{Finding, Verdict};
 pub use front::{FrontEnd, Session, SessionTool, ToPi, ToolOutcome};
 pub use host::{Host, HostOptions, Role, Root};
 pub use participants::DirectoryWatch;

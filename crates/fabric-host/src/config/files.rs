@@ -59,6 +59,42 @@ pub(super) fn load(paths: &[PathBuf], overrides: &[Value], warn: &dyn Fn(&str)) 
     fabric_api::parse("settings", &merged)
 }
 
+/// What one layer of settings decides.
+pub(crate) struct Origin {
+    pub name: String,
+    /// By dotted key. What a later layer overrides is left out.
+    pub values: Vec<(String, Value)>,
+    /// A message for each key that is no setting.
+    pub unknown: Vec<String>,
+}
+
+pub(super) fn origins(paths: &[PathBuf], overrides: &[Value]) -> Vec<Origin> {
+    let files = paths.iter().map(|path| (path.display().to_string(), read_json(path).unwrap_or_default()));
+    let mut origins: Vec<Origin> = Vec::new();
+    for (name, mut layer) in files.chain(overrides.iter().map(|layer| ("-c".into(), layer.clone()))) {
+        let unknown = validate(&mut layer).unwrap_or_default();
+        let unknown = unknown.into_iter().map(|fault| format!("{name}: {}", fault.message)).collect();
+        let values = leaves(&layer, &SCHEMA, "");
+        for earlier in &mut origins {
+            earlier.values.retain(|(key, _)| values.iter().all(|(newer, _)| newer != key));
+        }
+        origins.push(Origin { name, values, unknown });
+    }
+    origins
+}
+
+fn leaves(value: &Value, schema: &Value, path: &str) -> Vec<(String, Value)> {
+    let Some(fields) = value.as_object() else {
+        return Vec::from_iter((!value.is_null()).then(|| (path.trim_start_matches('.').into(), value.clone())));
+    };
+    let below = |(key, field): (&String, &Value)| {
+        let schema =
+            schema["properties"].get(key).or(schema.get("additionalProperties").filter(|it| it.is_object()))?;
+        Some(leaves(field, schema, &format!("{path}.{key}")))
+    };
+    fields.iter().filter_map(below).flatten().collect()
+}
+
 /// Reads `agents.maxConcurrent=8`. The value is JSON, or else text.
 pub fn parse_override(assignment: &str) -> Result<Value> {
     let Some((path, text)) = assignment.split_once('=') else {

@@ -75,6 +75,11 @@ impl Config {
         self.loaded.read().clone().map(|(trust, _)| trust)
     }
 
+    /// Where the settings come from, the weakest source first.
+    pub(crate) fn origins(&self) -> Vec<files::Origin> {
+        files::origins(&settings_files(&self.project, self.trust().unwrap_or(Trust::Undecided)), &self.overrides)
+    }
+
     /// Asks once whether to trust a project that has files of ours and no decision, and says if they are ignored.
     pub async fn settle_trust(&self) -> Result<()> {
         let Ok(trust @ (Trust::Undecided | Trust::Withheld)) = self.trust() else { return Ok(()) };
@@ -135,11 +140,16 @@ impl Config {
     }
 }
 
+fn settings_files(project: &Project, trust: Trust) -> Vec<PathBuf> {
+    [project.user_settings_file()]
+        .into_iter()
+        .chain((trust == Trust::Granted).then(|| project.settings_file()))
+        .collect()
+}
+
 fn read(sources: &Sources, front: &dyn FrontEnd) -> Result<(Trust, Arc<Settings>)> {
     let project = &sources.project;
     let trust = sources.trust.map_or_else(|| project.saved_trust(), |decision| Ok(decision.into()))?;
-    let mut paths = vec![project.user_settings_file()];
-    paths.extend((trust == Trust::Granted).then(|| project.settings_file()));
-    let settings = files::load(&paths, &sources.overrides, &|warning| front.warn(warning))?;
+    let settings = files::load(&settings_files(project, trust), &sources.overrides, &|warning| front.warn(warning))?;
     Ok((trust, Arc::new(settings)))
 }

@@ -63,7 +63,7 @@ impl Project {
     }
 
     /// What counts only in a trusted project.
-    pub(super) fn guarded_files(&self) -> [PathBuf; 3] {
+    pub(crate) fn guarded_files(&self) -> [PathBuf; 3] {
         [self.settings_file(), self.programs_dir(), self.servers_file()]
     }
 

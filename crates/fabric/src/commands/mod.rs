@@ -3,14 +3,16 @@
 mod answer;
 mod control;
 mod cost;
+mod doctor;
 mod log;
 mod mesh;
 mod program;
 mod progress;
 mod run;
+mod setup;
 mod trust;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use fabric_api::{DeliverAs, Error, ErrorKind, Report, Result};
 use fabric_host::{Host, serve_as_resident};
 use serde::Serialize;
@@ -61,6 +63,12 @@ enum Command {
     Cost(cost::Cost),
     /// Serve fabric_exec to Claude Code, Codex or another MCP client, over standard input and output
     Mcp,
+    /// Give Pi, Claude Code or Codex this Fabric, or take it away again
+    Setup(setup::Setup),
+    /// Check the runners, models, transports, store, trust and settings, and say how to fix each problem
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Let this project's settings, programs and MCP servers count
     Trust(trust::Trust),
     /// Print the TypeScript declarations of what programs can call
@@ -105,6 +113,9 @@ impl Cli {
             Command::PiHost { protocol } => crate::pi::serve(&protocol).await,
             Command::Types => context.show(&fabric_api::generate::declarations(), String::clone),
             Command::Mcp => crate::mcp::serve(context.settings.clone()).await,
+            Command::Setup(setup) => setup.execute(&context),
+            Command::Doctor => doctor::execute(&context).await,
+            Command::Completions { shell } => context.show(&completions(shell), String::clone),
             Command::Trust(trust) => trust.execute(&context),
         };
         result.map_or_else(|error| context.fail(&error), |()| 0)
@@ -118,6 +129,15 @@ pub fn refuse_flags(fault: &clap::Error) -> ! {
         _ = shell::print(&json!(Report::refused(cause.trim_start_matches("error: ").trim_end())).to_string());
     }
     fault.exit()
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    // The generators would offer hidden commands too.
+    let (all, mut script) = (Cli::command(), Vec::new());
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
+    let mut command = clap::Command::new("fabric").args(all.get_arguments()).subcommands(shown);
+    clap_complete::generate(shell, &mut command, "fabric", &mut script);
+    String::from_utf8_lossy(&script).into()
 }
 
 impl Context {
