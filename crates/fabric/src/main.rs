@@ -15,6 +15,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// macOS refuses a soft limit on descriptors above this, whatever the hard one is.
 const PORTABLE_MAX_FILES: u64 = 24_576;
 
+/// Programs and model requests are mostly small JSON values, on which the system's allocator spends a third of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let rest = || std::env::args().skip(2).collect();
     match std::env::args_os().nth(1).as_ref().and_then(|first| first.to_str()) {
