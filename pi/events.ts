@@ -29,8 +29,13 @@ export class Events {
     const wanted = new Set([...events, ...hooks].map((name) => (name === "tool_error" ? "tool_execution_end" : name)));
     // The session's end is reported before the link closes, and its start by the host itself.
     wanted.delete("session_shutdown");
-    for (const [name, unsubscribe] of this.subscribed) if (!wanted.delete(name)) unsubscribe(), this.subscribed.delete(name);
-    for (const name of wanted) this.subscribed.set(name, (this.session.pi.on as On)(name, (event, ctx) => this.handle(event, ctx)));
+    for (const [name, unsubscribe] of this.subscribed) {
+      if (wanted.delete(name)) continue;
+      unsubscribe();
+      this.subscribed.delete(name);
+    }
+    const on = this.session.pi.on as unknown as On;
+    for (const name of wanted) this.subscribed.set(name, on(name, (event, ctx) => this.handle(event, ctx)));
   }
 
   observe(event: PiEvent): void {

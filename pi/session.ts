@@ -37,10 +37,6 @@ export class Session implements Owner {
     this.events = new Events(this);
   }
 
-  get isUp(): boolean {
-    return this.link !== undefined;
-  }
-
   start(reason?: string): void {
     const { ctx } = this;
     const binary = findBinary();

@@ -42,7 +42,8 @@ export function registerTool(pi: ExtensionAPI, sessionOf: (ctx: ExtensionContext
   });
 
   pi.on("before_agent_start", async ({ systemPromptOptions: prompt }, ctx) => {
-    const preparation = await sessionOf(ctx).ask<Preparation>({ type: "prepare" }).catch(() => undefined);
+    // A host that hangs must not hang the prompt.
+    const preparation = await sessionOf(ctx).ask<Preparation>({ type: "prepare" }, AbortSignal.timeout(1000)).catch(() => undefined);
     if (!preparation) return;
     const { hidden, hidesOthers, active, section, guidance } = preparation;
     const before = pi.getActiveTools();

@@ -1,0 +1,287 @@
+// The Pi extension and its host: their life together, what the model is shown, and how notices reach Main.
+import assert from "node:assert/strict";
+import { chmodSync, cpSync, existsSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { describe } from "node:test";
+import { PIXEL, eventually, gate, launch, ownWorld, said, start, test, textOf } from "./harness/sessions.mjs";
+import { put, script, until } from "./harness/world.mjs";
+
+const lastRequest = (world) => world.model.requests.at(-1);
+const offered = (world) => lastRequest(world).body.tools.map((tool) => tool.function.name).sort();
+const notifications = (pi) => pi.events.filter((event) => event.method === "notify").map((event) => event.message).join("\n");
+const isDialog = (event) => event.method === "select";
+const inProject = (world, name) => existsSync(join(world.project, name));
+const addExtension = (world, source) => put(join(world.agentDir, "extensions/other.ts"), `export default function (pi) { ${source} }`);
+const RELOAD = 'pi.registerCommand("again", { handler: (_, ctx) => ctx.reload() });';
+const tool = (name) => `pi.registerTool({ name: "${name}", label: "", description: "Ships it. At length.",
+  parameters: { type: "object", properties: { to: { type: "string" } }, required: ["to"] }, execute: async () => ({ content: [{ type: "text", text: "shipped" }] }) });`;
+
+function hosts(world) {
+  const isHost = (pid) => {
+    try { return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[1] === "pi-host"; } catch { return false; }
+  };
+  return world.processes().filter(isHost);
+}
+
+async function answer(pi, value, work) {
+  const asked = pi.next(isDialog);
+  const result = work();
+  const { id, title } = await asked;
+  pi.write({ type: "extension_ui_response", id, value });
+  return { title, ...(await result) };
+}
+
+describe("the host", () => {
+  test("and its agents outlive /reload, while /new, /fork and a switch back each get the right root", async (t) => {
+    const world = await ownWorld(t, { config: { agents: { notifyOnComplete: false } } });
+    addExtension(world, RELOAD);
+    const pi = await start(world);
+    const hold = gate(world);
+    const { id } = await pi.agents.spawn({ task: script(hold.step, { say: "kept" }) });
+    await hold.reached();
+    await pi.command("/again");
+    hold.open();
+    assert.equal((await pi.agents.wait({ id })).text, "kept");
+    assert.deepEqual(offered(world), ["fabric_exec"]);
+
+    const { messages } = await pi.send({ type: "get_fork_messages" });
+    const roots = [pi.id];
+    for (const command of [{ type: "fork", entryId: messages[1].entryId }, { type: "new_session" }, { type: "switch_session", sessionPath: pi.resume[1] }]) {
+      await pi.send(command);
+      roots.push((await pi.agents.self()).id);
+      assert.deepEqual([hosts(world).length, await pi.agents.peers()], [1, []]);
+    }
+    assert.deepEqual([new Set(roots).size, roots.at(-1)], [3, pi.id]);
+    await pi.quit();
+    await until("every process to end", () => world.processes().length === 0);
+  });
+
+  test("is restarted when it dies, and the call that it was serving fails and ends its command", async (t) => {
+    const world = await ownWorld(t);
+    const pi = await start(world);
+    const hold = gate(world);
+    const running = pi.exec(`await pi.bash(${JSON.stringify(`echo $$ > pid; ${hold.command}`)})`);
+    await hold.reached();
+    process.kill(hosts(world)[0], "SIGKILL");
+    assert.match((await running).text, /host ended during this call/);
+    assert.match(notifications(pi), /died \(killed by SIGKILL\) and has been restarted/);
+    assert.equal((await pi.agents.self()).id, pi.id);
+    await until("the command to end", () => !world.processes().includes(Number(readFileSync(join(world.project, "pid"), "utf8"))));
+  });
+
+  const breakages = {
+    missing: [/binary is not in .*nowhere/, (world) => void (world.env.FABRIC_BIN = join(world.root, "nowhere"))],
+    "another program": [/did not start \(no such task\)/, (world) => {
+      put((world.env.FABRIC_BIN = join(world.root, "fab")), "#!/bin/sh\necho no such task >&2; exit 1\n");
+      chmodSync(world.env.FABRIC_BIN, 0o755);
+    }],
+    "of another version": [/different versions/, (world, extension) => {
+      const file = join(extension, "tool.json");
+      put(file, { ...JSON.parse(readFileSync(file, "utf8")), protocol: "older" });
+    }],
+  };
+  for (const [name, [cause, breakIt]] of Object.entries(breakages)) {
+    test(`whose binary is ${name} gets a message with the fix, and Pi's own tools work`, async (t) => {
+      const world = await ownWorld(t, { extension: undefined });
+      const extension = join(world.root, "package/pi");
+      cpSync(join(process.env.FABRIC_PACKAGE, "pi"), extension, { recursive: true });
+      breakIt(world, extension);
+      const pi = await launch(world, ["-e", join(extension, "index.ts")]);
+      assert.equal((await pi.call("read", { path: "README.md" })).text, "demo\n");
+      assert.deepEqual(offered(world), ["bash", "edit", "read", "write"]);
+      assert.match(notifications(pi), cause);
+      assert.match(await pi.command("/fabric status"), /cargo build --release/);
+    });
+  }
+
+  test("is one, though Fabric is both installed and named with -e", async (t) => {
+    const world = await ownWorld(t);
+    cpSync(join(process.env.FABRIC_PACKAGE, "pi"), join(world.agentDir, "extensions/fabric"), { recursive: true });
+    const pi = await start(world);
+    assert.deepEqual([hosts(world).length, notifications(pi)], [1, ""]);
+    assert.match(await pi.command("/fabric"), /Full code mode +on/);
+  });
+
+  test("serves pi -p, which then exits", async (t) => {
+    const world = await ownWorld(t);
+    const { code, stdout } = await world.command("pi", ["-e", process.env.FABRIC_PACKAGE, "-p", script({ tool: "fabric_exec", args: { code: "return 6 * 7", display: null } })]);
+    assert.deepEqual([code, stdout.trim()], [0, "42"]);
+    await until("every process to end", () => world.processes().length === 0);
+  });
+});
+
+describe("the model", () => {
+  test("cannot call a hidden tool, keeps those in keepVisible, and is told of the others in a stable prompt", async (t) => {
+    const guidance = [{ models: ["mock/a"], content: "Mind the gap." }, { models: ["other/*"], content: "Not for this model." }];
+    const world = await ownWorld(t, { config: { capture: { keepVisible: ["fabric_exec", "shown"] }, guidance } });
+    addExtension(world, tool("ship-it") + tool("shown"));
+    const pi = await launch(world);
+    const blocked = await pi.call("bash", { command: "touch direct" });
+    assert.deepEqual([blocked.isError, inProject(world, "direct")], [true, false]);
+    assert.equal((await pi.call("ship-it", { to: "x" })).isError, true);
+    assert.equal((await pi.call("shown", { to: "x" })).text, "shipped");
+    assert.deepEqual(offered(world), ["fabric_exec", "shown"]);
+    const prompts = new Set(world.model.requests.map((request) => said(request, "system") + JSON.stringify(request.body.tools)));
+    assert.equal(prompts.size, 1);
+    const [prompt] = prompts;
+    assert.ok(prompt.includes("extensions.ship_it({to: string}): Ships it\n") && prompt.includes("Mind the gap."), prompt);
+    assert.ok(!prompt.includes("Not for this model."));
+  });
+
+  test("sees an image that a program returns, gets a file with output that was cut, and the result keeps a trace", async (t) => {
+    const world = await ownWorld(t, { config: { executor: { maxOutputChars: 1000 } }, files: { "dot.png": Buffer.from(PIXEL.data, "base64") } });
+    const pi = await launch(world);
+    await pi.exec('return pi.read("dot.png")');
+    assert.match(JSON.stringify(lastRequest(world).body), /data:image\/png;base64/);
+    const { text } = await pi.exec('phase("count"); for (let i = 0; i < 60; i++) await pi.ls(); await pi.bash("sleep 0.5"); return "x".repeat(5000) + "😀".slice(0, 1)');
+    const file = text.match(/output is in (\S+)/)[1];
+    assert.deepEqual([readFileSync(file, "utf8").length, statSync(file).mode & 0o077], [5001, 0]);
+    const { details } = (await pi.messages()).findLast((message) => message.role === "toolResult");
+    assert.deepEqual([details.callCount, details.calls.length, details.calls.at(-1).ref], [61, 50, "pi.bash"]);
+    const cards = pi.events.filter((event) => event.type === "tool_execution_update" && event.toolName === "fabric_exec");
+    assert.match(JSON.stringify(cards.map((event) => event.partialResult.details.card)), /count.*… pi\.bash sleep 0\.5/);
+  });
+
+  test("reaches Pi's own MCP servers, even a slow one, through programs only", async (t) => {
+    const world = await ownWorld(t);
+    put(join(world.root, "server.mjs"), `import { createInterface } from "node:readline";
+      await new Promise((resolve) => setTimeout(resolve, 1500));
+      const results = {
+        initialize: ({ protocolVersion }) => ({ protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "echo", version: "1" } }),
+        "tools/list": () => ({ tools: [{ name: "say-back", description: "Echoes", inputSchema: { type: "object", properties: { word: { type: "string" } } } }] }),
+        "tools/call": ({ arguments: { word } }) => ({ content: [{ type: "text", text: word }], structuredContent: { word }, isError: word === "bad" }),
+      };
+      for await (const line of createInterface({ input: process.stdin })) {
+        const { id, method, params } = JSON.parse(line);
+        if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result: results[method]?.(params) ?? {} }));
+      }`);
+    put(join(world.agentDir, "mcp.json"), { mcpServers: { "my-echo": { command: process.execPath, args: [join(world.root, "server.mjs")] } } });
+    const pi = await launch(world);
+    const { text, structuredContent } = await pi.evaluate('mcp.my_echo.say_back({ word: "hi" })');
+    assert.deepEqual([text, structuredContent], ["hi", { word: "hi" }]);
+    await assert.rejects(pi.evaluate('mcp.call({ server: "my-echo", tool: "say-back", args: { word: "bad" } })'), /bad/);
+    assert.deepEqual(await pi.evaluate("mcp.servers()"), [{ name: "my-echo", transport: "stdio" }]);
+    assert.deepEqual(offered(world), ["fabric_exec"]);
+    assert.match(said(lastRequest(world), "system"), /mcp\.my_echo\.say_back\(\{word\?: string\}\)/);
+    for (const request of world.model.requests) assert.doesNotMatch(said(request, "system"), /codemode/);
+    assert.equal(notifications(pi), "");
+  });
+});
+
+describe("limits", () => {
+  test("--tools holds inside programs and for children", async (t) => {
+    const world = await ownWorld(t);
+    addExtension(world, tool("ship"));
+    const pi = await launch(world, ["--tools", "read,fabric_exec"]);
+    assert.equal(await pi.evaluate('pi.read("README.md")'), "demo\n");
+    await assert.rejects(pi.evaluate('pi.bash("touch ran")'), /`bash` is not among/);
+    await assert.rejects(pi.evaluate('extensions.ship({ to: "x" })'), /ship/);
+    await assert.rejects(pi.agents.run({ task: "hi", tools: ["bash"] }), /`bash` is not among/);
+    assert.equal((await pi.agents.run({ task: script({ say: "$tools" }) })).text, "read");
+  });
+
+  test("a --tools without fabric_exec leaves Pi as it is", async (t) => {
+    const pi = await launch(await ownWorld(t), ["--tools", "read"]);
+    assert.equal((await pi.call("read", { path: "README.md" })).text, "demo\n");
+  });
+
+  test("a recursive child's programs and children have only the child's tools", async (t) => {
+    const world = await ownWorld(t);
+    addExtension(world, tool("ship"));
+    const code = `const tries = [pi.read("README.md"), pi.bash("touch ran"), extensions.ship({ to: "x" }), agent("hi", { tools: ["bash"] })];
+      return (await Promise.allSettled(tries)).map((each) => each.status).join();`;
+    const { text } = await (await launch(world)).agents.run({ recursive: true, tools: ["read"], task: script({ tool: "fabric_exec", args: { code } }) });
+    assert.deepEqual([text, inProject(world, "ran")], ["fulfilled,rejected,rejected,rejected", false]);
+  });
+
+  test("auto lets a model allow a call, and asks when it does not", async (t) => {
+    const world = await ownWorld(t, { config: { approvals: { execute: "auto" } } });
+    const pi = await launch(world);
+    const judged = (allow) => `return pi.bash("touch ${allow} # " + script({ say: '{"allow":${allow}}' }))`;
+    assert.equal((await pi.exec(judged(true))).isError, false);
+    assert.equal(pi.events.filter(isDialog).length, 0);
+    assert.equal((await answer(pi, "Deny", () => pi.exec(judged(false)))).isError, true);
+    assert.deepEqual([inProject(world, "true"), inProject(world, "false")], [true, false]);
+  });
+
+  test("a project's fabric.json counts after a yes or --approve, and not after --no-approve", async (t) => {
+    const files = { ".pi/fabric.json": { approvals: { execute: "allow" } } };
+    const world = await ownWorld(t, { trust: "ask", config: { approvals: { execute: "deny" } }, files });
+    const code = 'return pi.bash("true")';
+    assert.equal((await (await launch(world, ["--approve"])).exec(code)).isError, false);
+    const pi = await launch(world);
+    const { title, isError } = await answer(pi, "Trust", () => pi.exec(code));
+    assert.deepEqual([title.includes(".pi/fabric.json"), isError], [true, false]);
+    assert.equal((await (await launch(world, ["--no-approve"])).exec(code)).isError, true);
+  });
+});
+
+describe("notices", () => {
+  /** Main is held in a program while two spawned agents end. */
+  async function busyWithNews(t) {
+    const world = await ownWorld(t);
+    const pi = await start(world);
+    const [children, main] = [gate(world), gate(world)];
+    const spawn = (say) => pi.agents.spawn({ task: script(children.step, { say }) });
+    const ids = [(await spawn("first news")).id, (await spawn("second news")).id];
+    const running = pi.exec(`await pi.bash(${JSON.stringify(main.command)})`);
+    running.catch(() => {});
+    await main.reached();
+    children.open();
+    for (const id of ids) await world.fabric(["wait", id]);
+    return { world, pi, main, running };
+  }
+  const noticesOf = async (pi) => (await pi.messages()).filter((message) => message.customType === "fabric").map(textOf);
+
+  test("that gather while Main works are one message in the same run, and do not come again", async (t) => {
+    const { world, pi, main, running } = await busyWithNews(t);
+    const runs = pi.events.filter((event) => event.type === "agent_settled").length;
+    main.open();
+    await running;
+    await pi.answered("second news");
+    const [notice, ...others] = await noticesOf(pi);
+    assert.deepEqual([notice.includes("first news"), others], [true, []]);
+    assert.equal(pi.events.filter((event) => event.type === "agent_settled").length, runs + 1);
+    await pi.kill();
+    assert.equal((await noticesOf(await start(world, pi.resume))).length, 1);
+  });
+
+  test("survive Escape, and do not restart Main", async (t) => {
+    const { pi } = await busyWithNews(t);
+    const runs = pi.runs();
+    await pi.send({ type: "clear_queue" });
+    await pi.send({ type: "abort" });
+    await eventually("both notices", async () => /^(?=[^]*first news)(?=[^]*second news)/.test((await noticesOf(pi)).join()));
+    assert.deepEqual([(await pi.heard("first news")).length, pi.runs()], [1, runs]);
+  });
+
+  test("that a killed Pi had not read reach the resumed session", async (t) => {
+    const { world, pi } = await busyWithNews(t);
+    await pi.kill();
+    const resumed = await launch(world, pi.resume);
+    await resumed.answered("second news");
+    assert.equal((await resumed.heard("first news")).length, 1);
+  });
+
+  test("from a steer precede Main's next request, with sender and data", async (t) => {
+    const world = await ownWorld(t);
+    const pi = await start(world);
+    const from = world.model.requests.length;
+    await pi.exec('await agents.steer({ id: "main", message: "turn left", data: { at: 7 } })');
+    assert.match(said(world.model.requests[from + 1]), /From main Main .*\nturn left\n\nData: \{"at":7\}/);
+  });
+
+  test("after a compaction name what is still running, which /fabric stop ends", async (t) => {
+    const world = await ownWorld(t, { config: { agents: { notifyOnComplete: false } } });
+    put(join(world.agentDir, "settings.json"), { defaultProvider: "mock", defaultModel: "a", compaction: { keepRecentTokens: 1 } });
+    const pi = await start(world);
+    const hold = gate(world);
+    const { id } = await pi.agents.spawn({ name: "digger", task: script(hold.step) });
+    await hold.reached();
+    await pi.send({ type: "compact" });
+    await eventually("the reminder", async () => (await noticesOf(pi)).some((text) => text.includes(`digger (${id})`)));
+    assert.match(await pi.command("/fabric stpo"), /did you mean `stop`/);
+    await pi.command(`/fabric stop ${id.slice(0, 8)}`);
+    assert.match(await pi.command("/fabric agents"), /digger +stopped/);
+  });
+});
