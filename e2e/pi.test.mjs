@@ -4,6 +4,7 @@ import { chmodSync, cpSync, existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
 import { PIXEL, eventually, gate, launch, ownWorld, said, start, test, textOf } from "./harness/sessions.mjs";
+import { tmux, withoutTerminals } from "./harness/terminals.mjs";
 import { put, script, until } from "./harness/world.mjs";
 
 const lastRequest = (world) => world.model.requests.at(-1);
@@ -163,7 +164,8 @@ describe("the model", () => {
     assert.deepEqual(await pi.evaluate("mcp.servers()"), [{ name: "my-echo", transport: "stdio" }]);
     assert.deepEqual(offered(world), ["fabric_exec"]);
     assert.match(said(lastRequest(world), "system"), /mcp\.my_echo\.say_back\(\{word\?: string\}\)/);
-    for (const request of world.model.requests) assert.doesNotMatch(said(request, "system"), /codemode/);
+    assert.match(said(world.model.requests[0], "system"), /gives: my_echo/);
+    assert.doesNotMatch(said(lastRequest(world), "system"), /<codemode>/);
     assert.equal(notifications(pi), "");
   });
 });
@@ -278,10 +280,31 @@ describe("notices", () => {
     const hold = gate(world);
     const { id } = await pi.agents.spawn({ name: "digger", task: script(hold.step) });
     await hold.reached();
+    // The summary's request has the history in it, and the model plays the last script there.
+    for (const say of ["summary", "summary"]) await pi.prompt(script({ say }));
     await pi.send({ type: "compact" });
     await eventually("the reminder", async () => (await noticesOf(pi)).some((text) => text.includes(`digger (${id})`)));
     assert.match(await pi.command("/fabric stpo"), /did you mean `stop`/);
     await pi.command(`/fabric stop ${id.slice(0, 8)}`);
     assert.match(await pi.command("/fabric agents"), /digger +stopped/);
   });
+});
+
+test("a narrow terminal shows the live card and a notice as plain text, Escape ends the program, and quitting ends the host", async (t) => {
+  const world = await ownWorld(t);
+  const { PATH } = world.env;
+  withoutTerminals(world);
+  const { run, screen } = await tmux(world);
+  const news = script({ say: "news \x1b[2Jarrives" });
+  const code = `phase("digging");\nawait agents.spawn({ task: π.news });\nawait pi.bash("sleep 600 # ${"日本語".repeat(20)}");`;
+  const prompt = script({ tool: "fabric_exec", args: { code, strings: { news } } });
+  run("new-session", "-d", "-s", "pi", "-x", "40", "-y", "50", "-c", world.project, "env", `PATH=${PATH}`, "pi", "--tui-mode", "regular", "-e", process.env.FABRIC_PACKAGE, prompt);
+  const shows = (pattern) => eventually(`${pattern}`, () => pattern.test(screen("pi")));
+  await shows(/digging · 1 of 1 agents done[^]*… pi\.bash sleep 600 # 日本語/);
+  run("send-keys", "-t", "=pi:", "Escape");
+  await shows(/the program was interrupted[^]*news \[2Jarrives/);
+  assert.equal(hosts(world).length, 1);
+  run("send-keys", "-t", "=pi:", "C-d");
+  await until("the host to exit", () => hosts(world).length === 0);
+  await shows(/Pane is dead \(status 0/);
 });

@@ -1,6 +1,6 @@
-// Draws a `fabric_exec` call: its code, the card that the host made, and its output.
-import type { AgentToolResult, Theme, ThemeColor, ToolRenderResultOptions } from "@earendil-works/pi-coding-agent";
-import { type Component, truncateToWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
+// Draws a `fabric_exec` call (its code, the card that the host made, and its output) and messages to Main.
+import type { AgentToolResult, MessageRenderer, Theme, ThemeColor, ToolRenderResultOptions } from "@earendil-works/pi-coding-agent";
+import { Box, type Component, truncateToWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { ExecDetails } from "./wire.ts";
 
 const BRIEF_LINES = 6;
@@ -18,9 +18,9 @@ function fitted(lines: string[], wrap: boolean): Component {
 
 const printable = (line: string): string => line.replaceAll("\t", "  ").replace(/\p{Cc}/gu, "");
 
-function excerpt(text: string, color: ThemeColor, theme: Theme, expanded: boolean): string[] {
+function excerpt(text: string, color: ThemeColor, theme: Theme, expanded: boolean, briefLines = BRIEF_LINES): string[] {
   const lines = text.trim() ? text.trimEnd().split("\n") : [];
-  const shown = expanded ? lines : lines.slice(0, BRIEF_LINES).map((line) => line.slice(0, BRIEF_CHARS));
+  const shown = expanded ? lines : lines.slice(0, briefLines).map((line) => line.slice(0, BRIEF_CHARS));
   const more = shown.length < lines.length ? [theme.fg("muted", `… ${lines.length - shown.length} more lines`)] : [];
   return [...shown.map((line) => theme.fg(color, printable(line))), ...more];
 }
@@ -37,3 +37,10 @@ export function renderResult(result: AgentToolResult<ExecDetails>, { expanded }:
   const output = excerpt(result.content.map((block) => (block.type === "text" ? block.text : "")).join("\n"), "toolOutput", theme, expanded);
   return fitted([card, output].flatMap((part) => (part.length ? ["", ...part] : [])), expanded);
 }
+
+/** Pi's own renderer would pass an agent's escape sequences on to the terminal. */
+export const renderNotice: MessageRenderer = ({ content }, { expanded }, theme) => {
+  const box = new Box(1, 1, (text) => theme.bg("customMessageBg", text));
+  box.addChild(fitted(excerpt(String(content), "customMessageText", theme, expanded, 3 * BRIEF_LINES), true));
+  return box;
+};

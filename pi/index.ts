@@ -1,5 +1,6 @@
 // Fabric's Pi extension: a wire between Pi and the host, which makes every decision.
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
+import { renderNotice } from "./card.ts";
 import { messageOf } from "./link.ts";
 import { notify, Session } from "./session.ts";
 import { registerTool } from "./tool.ts";
@@ -42,6 +43,7 @@ export default function fabric(pi: ExtensionAPI): void {
   pi.on("input", () => void setTimeout(sync).unref());
 
   registerTool(pi, sessionOf);
+  pi.registerMessageRenderer("fabric", renderNotice);
 
   pi.registerCommand("fabric", {
     description: "Show and control Fabric's agents",

@@ -17,6 +17,8 @@ pub fn card(activity: &Activity, agents: &[Participant]) -> Vec<CardLine> {
     let done = &done[done.len().saturating_sub(STATUS_LINES)..];
     let mut lines: Vec<CardLine> =
         done.iter().map(|phase| line(&format!("✓ {}", phase.name), Tone::Muted, false)).collect();
+    // A card is drawn for the last time when its program ends, so it cannot follow the agents that go on.
+    let agents = if activity.finished_at.is_some() { &[] } else { agents };
     for (index, text) in live_lines(activity, agents, MAX_WIDTH, STATUS_LINES).iter().enumerate() {
         lines.push(line(text, if index == 0 { Tone::Accent } else { Tone::Text }, false));
     }

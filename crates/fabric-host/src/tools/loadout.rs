@@ -1,12 +1,13 @@
 //! What Main's model sees of a Pi session's tools: which are hidden, and how programs reach them.
 
 use fabric_api::actions::pi::CORE_TOOLS;
-use fabric_api::pi_wire::Preparation;
+use fabric_api::pi_wire::{Preparation, ToolList};
 use fabric_api::settings::Settings;
 use fabric_api::text::clip;
 use fabric_tools::mcp::property_name;
 
 use super::mcp::split;
+use super::session::MCP_PREFIX;
 use crate::{Host, SessionTool, exec_tool};
 
 /// Pi leaves these inactive, and only an active tool can be called.
@@ -26,13 +27,21 @@ impl Host {
     }
 
     /// What a session with these tools is to show `model`. It is the same while they and the settings are.
-    pub fn preparation(&self, tools: &[SessionTool], model: Option<&str>) -> Preparation {
+    pub fn preparation(&self, ToolList { tools, pending }: &ToolList, model: Option<&str>) -> Preparation {
         let guidance = model.and_then(|model| self.main_guidance(model));
         if !tools.iter().any(|tool| tool.name == exec_tool::NAME && tool.active) {
             return Preparation { guidance, ..Preparation::default() };
         }
         let settings = self.settings().unwrap_or_default();
-        let section = section(&settings, tools, &self.configured_servers());
+        let mut servers = self.configured_servers();
+        servers.extend(pending.iter().filter_map(|namespace| Some(namespace.strip_prefix(MCP_PREFIX)?.to_owned())));
+        let mut section = section(&settings, tools, &servers);
+        // Pi lists its servers in a section of its own, after ours, as if codemode were still there.
+        let has_pi_servers = !pending.is_empty() || tools.iter().any(|tool| split(tool).is_some());
+        if let Some(section) = section.as_mut().filter(|_| has_pi_servers && settings.full_code_mode) {
+            section
+                .push_str("\n\nIn place of codemode, call a tool of mcp__NAME in a program, as mcp.NAME.tool(args).");
+        }
         Preparation { section, guidance, ..hiding(&settings, tools) }
     }
 }

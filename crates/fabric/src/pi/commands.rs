@@ -2,7 +2,7 @@
 
 use fabric_api::actions::participants::{Described, List, Members, Scope, Status, Stop};
 use fabric_api::pi_wire::{Completion, NotifyLevel};
-use fabric_api::text::{suggest, word};
+use fabric_api::text::{head, suggest, word};
 use fabric_api::{Participant, ParticipantKind, Result, bail};
 use fabric_ui::format::{table, usage};
 use fabric_ui::progress::state;
@@ -124,10 +124,10 @@ async fn status(bridge: &Bridge) -> Result<String> {
 async fn agents(bridge: &Bridge) -> Result<String> {
     let row = |agent: &Described| match agent {
         Described::Run(run) => {
-            vec![run.handle.id.clone(), run.handle.name.clone(), word(&run.handle.status), usage(&run.usage)]
+            vec![head(&run.handle.id, 8).into(), run.handle.name.clone(), word(&run.handle.status), usage(&run.usage)]
         }
         Described::Participant(who) => {
-            vec![who.id.clone(), who.name.clone(), state(who), usage(&who.usage.unwrap_or_default())]
+            vec![head(&who.id, 8).into(), who.name.clone(), state(who), usage(&who.usage.unwrap_or_default())]
         }
     };
     let agents = bridge.host.act(List { scope: Some(Scope::Lineage) }).await?;

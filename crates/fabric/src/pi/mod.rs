@@ -132,7 +132,7 @@ impl Bridge {
             }),
             FromPi::Prepare => {
                 let (list, model) = (pi.tools.lock().clone(), pi.state.borrow().model.clone());
-                pi.link.answer(id, Ok(host.preparation(&list.tools, model.as_deref())));
+                pi.link.answer(id, Ok(host.preparation(&list, model.as_deref())));
             }
             FromPi::Exec { call_id, arguments } => {
                 self.spawn(id, |cancelled| async move { this.exec(call_id, arguments, cancelled).await });
