@@ -1,6 +1,6 @@
 // The Pi extension and its host: their life together, what the model is shown, and how notices reach Main.
 import assert from "node:assert/strict";
-import { chmodSync, cpSync, existsSync, readFileSync, statSync } from "node:fs";
+import { appendFileSync, chmodSync, cpSync, existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
 import { PIXEL, eventually, gate, launch, ownWorld, said, start, test, textOf } from "./harness/sessions.mjs";
@@ -94,6 +94,21 @@ describe("the host", () => {
       assert.match(await pi.command("/fabric status"), /cargo build --release/);
     });
   }
+
+  test("that keeps dying gives the model Pi's tools back, until the session is resumed", async (t) => {
+    const world = await ownWorld(t);
+    const pi = await start(world);
+    for (let deaths = 1; deaths <= 4; deaths++) {
+      await pi.command("/fabric status");
+      await Promise.all([pi.next((event) => event.notifyType === "warning"), process.kill(hosts(world)[0], "SIGKILL")]);
+    }
+    assert.match(notifications(pi), /keeps dying/);
+    assert.equal((await pi.call("read", { path: "README.md" })).text, "demo\n");
+    assert.ok(!offered(world).includes("fabric_exec"));
+    await pi.quit();
+    await start(world, pi.resume);
+    assert.deepEqual(offered(world), ["fabric_exec"]);
+  });
 
   test("is one, though Fabric is both installed and named with -e", async (t) => {
     const world = await ownWorld(t);
@@ -231,7 +246,7 @@ describe("notices", () => {
     await main.reached();
     children.open();
     for (const id of ids) await world.fabric(["wait", id]);
-    return { world, pi, main, running };
+    return { world, pi, main, running, ids };
   }
   const noticesOf = async (pi) => (await pi.messages()).filter((message) => message.customType === "fabric").map(textOf);
 
@@ -257,12 +272,24 @@ describe("notices", () => {
     assert.deepEqual([(await pi.heard("first news")).length, pi.runs()], [1, runs]);
   });
 
-  test("that a killed Pi had not read reach the resumed session", async (t) => {
-    const { world, pi } = await busyWithNews(t);
+  test("that a killed Pi had not read reach the resumed session, unless the session file has them", async (t) => {
+    const { world, pi, ids } = await busyWithNews(t);
     await pi.kill();
+    const parentId = JSON.parse(readFileSync(pi.resume[1], "utf8").trimEnd().split("\n").at(-1)).id;
+    const message = { customType: "fabric", content: "first news", display: true, details: { ids: [`ended:${ids[0]}`] } };
+    appendFileSync(pi.resume[1], `${JSON.stringify({ type: "custom_message", id: "recorded", parentId, timestamp: new Date(), ...message })}\n`);
     const resumed = await launch(world, pi.resume);
     await resumed.answered("second news");
     assert.equal((await resumed.heard("first news")).length, 1);
+  });
+
+  test("are not taken by a recursive child", async (t) => {
+    const world = await ownWorld(t);
+    const pi = await start(world);
+    const code = 'await agents.followUp({ id: "main", message: "for Main only" }); return (await agents.self()).kind';
+    const { text, turns } = await pi.agents.run({ recursive: true, task: script({ tool: "fabric_exec", args: { code } }) });
+    assert.deepEqual([text, turns], ["agent", 2]);
+    await pi.answered("for Main only");
   });
 
   test("from a steer precede Main's next request, with sender and data", async (t) => {
@@ -292,13 +319,12 @@ describe("notices", () => {
 
 test("a narrow terminal shows the live card and a notice as plain text, Escape ends the program, and quitting ends the host", async (t) => {
   const world = await ownWorld(t);
-  const { PATH } = world.env;
   withoutTerminals(world);
   const { run, screen } = await tmux(world);
   const news = script({ say: "news \x1b[2Jarrives" });
   const code = `phase("digging");\nawait agents.spawn({ task: π.news });\nawait pi.bash("sleep 600 # ${"日本語".repeat(20)}");`;
   const prompt = script({ tool: "fabric_exec", args: { code, strings: { news } } });
-  run("new-session", "-d", "-s", "pi", "-x", "40", "-y", "50", "-c", world.project, "env", `PATH=${PATH}`, "pi", "--tui-mode", "regular", "-e", process.env.FABRIC_PACKAGE, prompt);
+  run("new-session", "-d", "-s", "pi", "-x", "40", "-y", "50", "-c", world.project, "pi", "--tui-mode", "regular", "-e", process.env.FABRIC_PACKAGE, prompt);
   const shows = (pattern) => eventually(`${pattern}`, () => pattern.test(screen("pi")));
   await shows(/digging · 1 of 1 agents done[^]*… pi\.bash sleep 600 # 日本語/);
   run("send-keys", "-t", "=pi:", "Escape");

@@ -42,7 +42,7 @@ export default function fabric(pi: ExtensionAPI): void {
   // Pi queues an input only once the event is over.
   pi.on("input", () => void setTimeout(sync).unref());
 
-  registerTool(pi, sessionOf);
+  registerTool(pi, sessionOf, () => session?.isOff === true);
   pi.registerMessageRenderer("fabric", renderNotice);
 
   pi.registerCommand("fabric", {

@@ -22,6 +22,7 @@ export class Session implements Owner {
   readonly events: Events;
   /** The running `fabric_exec` calls, by id. */
   readonly calls = new Map<string, Call>();
+  isOff = false;
   private run: "active" | "finished" | "interrupted" = "finished";
   private recheck?: NodeJS.Timeout;
   private link?: Link;
@@ -124,11 +125,12 @@ export class Session implements Owner {
     return this.told[what] !== summary && Boolean((this.told[what] = summary));
   }
 
-  /** Without `fabric_exec` nothing is hidden, so the model has Pi's own tools again. */
   private giveUp(cause: string): void {
     this.link = undefined;
     this.problem = `Fabric is off: ${cause}. ${FIX}`;
-    this.pi.setActiveTools(this.pi.getActiveTools().filter((name) => name !== TOOL.name));
+    this.isOff = true;
+    // Has Pi ask again what is hidden. Deactivating the tool instead would last into a resumed session.
+    this.pi.setActiveTools(this.pi.getActiveTools());
     this.warn(this.problem);
   }
 

@@ -14,9 +14,12 @@ export interface Call {
   onUpdate?: AgentToolUpdateCallback<ExecDetails>;
 }
 
-export function registerTool(pi: ExtensionAPI, sessionOf: (ctx: ExtensionContext) => Session): void {
+export function registerTool(pi: ExtensionAPI, sessionOf: (ctx: ExtensionContext) => Session, isOff: () => boolean): void {
   let shown: Pick<Preparation, "hidden" | "hidesOthers"> = { hidden: {}, hidesOthers: false };
-  const isHidden = (name: string): boolean => (Object.hasOwn(shown.hidden, name) ? shown.hidden[name] === true : shown.hidesOthers);
+  function isHidden(name: string): boolean {
+    if (isOff()) return name === TOOL.name;
+    return Object.hasOwn(shown.hidden, name) ? shown.hidden[name] === true : shown.hidesOthers;
+  }
 
   pi.registerTool<ToolDefinition["parameters"], ExecDetails>({
     name: TOOL.name,
@@ -58,7 +61,7 @@ export function registerTool(pi: ExtensionAPI, sessionOf: (ctx: ExtensionContext
 
   // Pi runs a hidden tool if the model names it.
   pi.on("tool_call", ({ toolName, parentToolCallId }) => {
-    if (parentToolCallId || !isHidden(toolName) || !pi.getActiveTools().includes(TOOL.name)) return undefined;
+    if (parentToolCallId || isOff() || !isHidden(toolName) || !pi.getActiveTools().includes(TOOL.name)) return undefined;
     return { block: true, reason: `${toolName} cannot be called directly; call it from a ${TOOL.name} program` };
   });
 }

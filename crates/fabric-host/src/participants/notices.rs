@@ -49,7 +49,7 @@ pub(crate) async fn deliver_notices(host: Arc<Host>) -> Result<()> {
 impl Host {
     /// Hands the front end every notice that is due and that it has not had yet.
     pub async fn deliver_waiting(&self) -> Result<()> {
-        let Some(store) = self.store_if_open() else { return Ok(()) };
+        let Some(store) = self.store_if_open().filter(|_| self.caller().is_root()) else { return Ok(()) };
         let mut cursor = self.notices.cursor.lock().await;
         let after = cursor.held.first().map_or(cursor.handed, |first| first - 1);
         let mut letters: Vec<Letter<Notice>> = store.letters(&self.caller().root_id, after).await?;
