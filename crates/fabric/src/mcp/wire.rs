@@ -27,7 +27,11 @@ const EDGE: usize = 256;
 /// The notices in each response that is about to be sent. They count as delivered once it has been written.
 pub type Enclosures = Arc<Mutex<HashMap<RequestId, Parcel>>>;
 
-type Refusal = (ErrorData, Option<RequestId>);
+type Refusal = Box<ServerJsonRpcMessage>;
+
+fn refusal(fault: ErrorData, id: Option<RequestId>) -> Refusal {
+    Box::new(ServerJsonRpcMessage::error(fault, id))
+}
 
 struct Outgoing {
     message: ServerJsonRpcMessage,
@@ -89,7 +93,7 @@ impl Wire {
                 // This has a client fall back to `initialize`. In the newer protocol a server can ask nothing between calls.
                 ClientRequest::DiscoverRequest(_) => {
                     let fault = ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "start with initialize", None);
-                    return Err((fault, Some(request.id.clone())));
+                    return Err(refusal(fault, Some(request.id.clone())));
                 }
                 ClientRequest::InitializeRequest(_) => self.initialized = true,
                 _ => {}
@@ -120,7 +124,7 @@ impl Transport<RoleServer> for Wire {
             match self.incoming.recv().await?.and_then(|message| self.admit(message)) {
                 Ok(Some(message)) => return Some(message),
                 Ok(None) => {}
-                Err((fault, id)) => _ = self.queue(ServerJsonRpcMessage::error(fault, id)),
+                Err(refusal) => _ = self.queue(*refusal),
             }
         }
     }
@@ -165,19 +169,19 @@ fn read(input: &mut impl BufRead, limit: usize) -> io::Result<Option<Result<Clie
         line.drain(EDGE..line.len() - EDGE);
         if !fill(&mut line)?.1 {
             let text = format!("the message is over {} MiB; put long text in a file and read it there", limit >> 20);
-            return Ok(Some(Err((ErrorData::invalid_request(text, None), request_id(&line)))));
+            return Ok(Some(Err(refusal(ErrorData::invalid_request(text, None), request_id(&line)))));
         }
     }
 }
 
 fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Refusal> {
     let value: Value = fabric_runners::parse_javascript_json(line)
-        .map_err(|fault| (ErrorData::parse_error(format!("the client {fault}"), None), request_id(line)))?;
+        .map_err(|fault| refusal(ErrorData::parse_error(format!("the client {fault}"), None), request_id(line)))?;
     let id = value.get("method").and_then(|_| RequestId::deserialize(&value["id"]).ok());
     let message = serde_json::from_value(value).ok();
     // A request with unusable parameters can pass for a notification, which would get no answer.
     let message = message.filter(|message| id.is_none() || matches!(message, JsonRpcMessage::Request(_)));
-    message.ok_or_else(|| (ErrorData::invalid_request("this is no JSON-RPC 2.0 message", None), id))
+    message.ok_or_else(|| refusal(ErrorData::invalid_request("this is no JSON-RPC 2.0 message", None), id))
 }
 
 /// The id of a request that cannot be parsed, if it stands before the parameters or last of all.
@@ -199,7 +203,10 @@ mod tests {
     /// What each message of `input` comes to: `ok`, or an error's code and id.
     fn outcomes(input: &str) -> Vec<String> {
         let mut input = input.as_bytes();
-        let describe = |(fault, id): Refusal| format!("{} {}", fault.code.0, serde_json::to_string(&id).unwrap());
+        let describe = |refusal: Refusal| {
+            let sent = serde_json::to_value(refusal).unwrap();
+            format!("{} {}", sent["error"]["code"], sent["id"])
+        };
         let messages = std::iter::from_fn(|| read(&mut input, 1000).unwrap());
         messages.map(|message| message.map_or_else(describe, |_| "ok".into())).collect()
     }
