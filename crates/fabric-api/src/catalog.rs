@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::Spec;
-use crate::actions::{agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
+use crate::actions::{actors, agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
 
 /// The namespaces that a program sees, each with what it is for.
 pub const PROVIDERS: &[(&str, &str)] = &[
@@ -23,6 +23,7 @@ static ACTIONS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
     let mut actions = Vec::new();
     actions.extend(pi::specs());
     actions.extend(agents::specs());
+    actions.extend(actors::specs());
     actions.extend(participants::specs());
     actions.extend(lifecycle::specs());
     actions.extend(mesh::specs());

@@ -78,7 +78,7 @@ impl Default for Executor {
 }
 
 /// `auto` lets a model allow a call, and asks a person when it will not.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Policy {
     Allow,

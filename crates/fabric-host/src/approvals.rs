@@ -36,7 +36,8 @@ pub(crate) struct Request<'a> {
 pub(crate) fn policy(call: &Call, risk: Risk, reaches_out: bool) -> Policy {
     let guarded = reaches_out || matches!(risk, Risk::Write | Risk::Execute | Risk::Network);
     let default = if call.caller.strict && guarded { Policy::Ask } else { Policy::Allow };
-    call.settings.approvals.policy(risk).unwrap_or(default)
+    let least = call.caller.least_policies.iter().filter(|(of, _)| *of == risk).map(|(_, policy)| *policy);
+    least.fold(call.settings.approvals.policy(risk).unwrap_or(default), Policy::max)
 }
 
 pub(crate) async fn authorize(call: &Call, request: Request<'_>) -> Result<()> {

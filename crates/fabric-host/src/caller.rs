@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use fabric_api::{Identity, Result, Risk, error};
+use fabric_api::settings::Policy;
+use fabric_api::{Identity, Result, Risk, catalog, error};
+use fabric_tools::mcp::property_name;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -29,6 +31,10 @@ pub struct Caller {
     pub strict: bool,
     /// Set for a child that a program started.
     pub(crate) nested: Option<crate::journal::Nested>,
+    /// The only actions that it may call, besides its tools and those without a risk. `None` is no limit.
+    pub(crate) surface: Option<Vec<String>>,
+    /// Policies that hold for it even where the settings are laxer.
+    pub(crate) least_policies: Vec<(Risk, Policy)>,
     /// Each caller has places of its own, so a parent that waits holds none that its children need.
     #[serde(skip)]
     pub(crate) places: Arc<OnceLock<Arc<Semaphore>>>,
@@ -47,6 +53,8 @@ impl Caller {
             granted: Vec::new(),
             strict,
             nested: None,
+            surface: None,
+            least_policies: Vec::new(),
             places: Arc::default(),
         }
     }
@@ -62,6 +70,15 @@ impl Caller {
 
     pub(crate) fn may_use(&self, tool: &str) -> bool {
         self.tools.as_ref().is_none_or(|tools| tools.iter().any(|allowed| allowed == tool))
+    }
+
+    /// Whether the action is within an actor's closed surface, if the caller has one.
+    pub(crate) fn may_call(&self, reference: &str) -> bool {
+        let spelling = |reference: &str| reference.splitn(3, '.').map(property_name).collect::<Vec<_>>();
+        self.surface.as_ref().is_none_or(|surface| {
+            let is_exempt = catalog::find(reference).is_some_and(|spec| spec.risk.is_none() || spec.provider() == "pi");
+            is_exempt || surface.iter().any(|required| spelling(required) == spelling(reference))
+        })
     }
 
     pub(crate) fn require_tool(&self, tool: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::future::Future;
 use std::sync::{Arc, LazyLock};
 
-use fabric_api::actions::{agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
+use fabric_api::actions::{actors, agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
 use fabric_api::settings::Settings;
 use fabric_api::text::suggest;
 use fabric_api::{Action, Effect, Result, Risk, Spec, bail, catalog};
@@ -74,6 +74,22 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         agents::SwitchModel,
         agents::SetSteeringMode,
         agents::SetFollowUpMode,
+        actors::Create,
+        actors::Ask,
+        actors::Tell,
+        actors::Actors,
+        actors::Inspect,
+        actors::Messages,
+        actors::ClearMessages,
+        actors::Remove,
+        actors::SetModel,
+        actors::SetThinking,
+        actors::SetTools,
+        actors::SetEvents,
+        actors::SetInstructions,
+        actors::SetDeliveryPolicy,
+        actors::Import,
+        actors::Export,
         participants::WhoAmI,
         participants::Main,
         participants::Peers,
@@ -114,6 +130,7 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         mcp::Reload,
         memory::Recall,
         ExtensionCall,
+        crate::actors::Revive,
     ]
 });
 
@@ -122,6 +139,10 @@ impl Call {
     pub async fn dispatch(&self, reference: &str, passed: Vec<Value>) -> Result<Box<RawValue>> {
         let (spec, handler, passed) = resolve(reference, passed)?;
         let arguments = spec.normalize(passed)?;
+        if self.program.is_some() && !self.caller.may_call(reference) {
+            bail!(Denied, "{reference} is not among the actions that the actor's `requires` gives it");
+        }
+        self.note_work(spec).await?;
         let Some(program) = &self.program else { return handler(self, &arguments).await };
         let _paused = spec.waits.then(|| program.clock.pause());
         let trace = spec.risk.map(|_| program.trace(reference, &arguments));

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::actors::{self, Actors};
 use crate::approvals::Approvals;
 use crate::caller::{Caller, Inheritance};
 use crate::config::{Config, Sources};
@@ -79,6 +80,7 @@ pub struct Host {
     pub(crate) approvals: Approvals,
     pub(crate) programs: Programs,
     pub(crate) runs: Runs,
+    pub(crate) actors: Actors,
     pub(crate) recorder: Recorder,
     pub(crate) control: Control,
     pub(crate) notices: Notices,
@@ -128,6 +130,7 @@ impl Host {
             approvals: Approvals::default(),
             programs: Programs::default(),
             runs: Runs::default(),
+            actors: Actors::default(),
             recorder: Recorder::default(),
             control: Control::default(),
             notices: Notices::default(),
@@ -185,6 +188,7 @@ impl Host {
         self.residency.forget().await;
         self.tools.close().await;
         self.backends.close().await;
+        self.actors.retry();
         self.settings().map(drop)
     }
 
@@ -210,6 +214,7 @@ impl Host {
                 self.spawn(participants::deliver_notices(self.arc()));
                 self.spawn(budgets::keep_reporting(self.arc()));
                 self.spawn(questions::present(self.arc()));
+                self.spawn(actors::adopt_orphans(self.arc()));
                 self.spawn(upkeep::tidy(self.arc()));
             }
             self.spawn(participants::follow_subscriptions(self.arc()));
@@ -254,7 +259,7 @@ impl Host {
     pub async fn stop_agents(&self, reason: &str) {
         self.closing.store(true, Ordering::Relaxed);
         self.programs.abort_all();
-        self.runs.stop_all(reason).await;
+        tokio::join!(self.runs.stop_all(reason), self.suspend_actors());
     }
 
     /// Stops this host's programs and agents, leaves the directory, and ends every process that it started.

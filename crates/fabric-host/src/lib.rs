@@ -1,5 +1,6 @@
 //! Dispatch, and everything that an action does. A front end makes one [`Host`] and hands it programs and calls.
 
+mod actors;
 mod approvals;
 mod budgets;
 mod caller;

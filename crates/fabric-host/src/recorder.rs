@@ -30,6 +30,7 @@ struct Unsaved {
     programs: HashMap<String, Arc<Program>>,
     occurrences: Vec<Occurrence>,
     charges: Vec<(Charge, Arc<[Limit]>)>,
+    ring: bool,
 }
 
 impl Recorder {
@@ -40,6 +41,12 @@ impl Recorder {
 
     pub fn run(&self, run: &Run) {
         self.unsaved.lock().runs.insert(run.id().into(), run.clone());
+        self.dirty.notify_one();
+    }
+
+    /// Has the next save wake the directory's watchers, though no entry changes.
+    pub fn ring(&self) {
+        self.unsaved.lock().ring = true;
         self.dirty.notify_one();
     }
 
@@ -62,6 +69,7 @@ impl Recorder {
     pub async fn save(&self, store: &Store) -> Result<()> {
         let mut batch = self.batch.lock().await;
         let unsaved = std::mem::take(&mut *self.unsaved.lock());
+        batch.ring |= unsaved.ring;
         batch.participants.extend(unsaved.participants.into_values());
         batch.participants.extend(unsaved.runs.values().map(Run::summary).filter(|run| run.finished_at.is_none()));
         batch.programs.extend(unsaved.programs.values().map(|program| program.activity()));

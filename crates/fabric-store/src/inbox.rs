@@ -14,11 +14,13 @@ pub struct Letter<T> {
     pub id: String,
     pub sequence: i64,
     pub body: T,
+    /// How many wake-ups in a row led to it; 0 where that is not counted.
+    pub depth: i64,
 }
 
 impl<T: DeserializeOwned> Letter<T> {
-    fn from_row(row: &Row) -> Result<Self> {
-        Ok(Self { id: row.get(0)?, sequence: row.get(1)?, body: row.get::<Json<T>>(2)?.0 })
+    pub(crate) fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self { id: row.get(0)?, sequence: row.get(1)?, body: row.get::<Json<T>>(2)?.0, depth: row.get(3)? })
     }
 }
 
@@ -39,10 +41,26 @@ pub(crate) fn channel(recipient: &str) -> String {
 
 /// Posting an id that is still waiting changes nothing.
 pub(crate) async fn post(tx: &mut Tx, recipient: &str, id: &str, body: &(impl Serialize + Sync)) -> Result<()> {
-    let sql = "INSERT INTO inbox (recipient, sequence, id, posted_at, body) VALUES (?1, ?2, ?3, ?4, ?5)
+    post_at_depth(tx, recipient, id, body, 0).await
+}
+
+/// Posts what may wake a root's Main.
+pub(crate) async fn post_notice(tx: &mut Tx, root_id: &str, notice: &Notice) -> Result<()> {
+    let depth = crate::turns::next_depth(tx, &notice.from.id).await?;
+    post_at_depth(tx, root_id, &notice.id, notice, depth).await
+}
+
+pub(crate) async fn post_at_depth(
+    tx: &mut Tx,
+    recipient: &str,
+    id: &str,
+    body: &(impl Serialize + Sync),
+    depth: i64,
+) -> Result<()> {
+    let sql = "INSERT INTO inbox (recipient, sequence, id, posted_at, body, depth) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
         ON CONFLICT (id) DO NOTHING";
     let (sequence, now) = (tx.next("inbox").await?, tx.now());
-    tx.execute(sql, params![recipient, sequence, id, now, Json(body)]).await?;
+    tx.execute(sql, params![recipient, sequence, id, now, Json(body), depth]).await?;
     tx.ring(channel(recipient));
     Ok(())
 }
@@ -58,20 +76,27 @@ impl Store {
         tx.commit().await
     }
 
+    pub async fn post_notice(&self, root_id: &str, notice: &Notice) -> Result<()> {
+        let mut tx = self.begin().await?;
+        post_notice(&mut tx, root_id, notice).await?;
+        tx.commit().await
+    }
+
     pub async fn watch_inbox(&self, recipient: &str) -> Result<Watch> {
         self.watch(&channel(recipient)).await
     }
 
     /// The letters past `after`. They stay until they are removed.
     pub async fn letters<T: DeserializeOwned>(&self, recipient: &str, after: i64) -> Result<Vec<Letter<T>>> {
-        let sql = "SELECT id, sequence, body FROM inbox WHERE recipient = ?1 AND sequence > ?2 ORDER BY sequence";
+        let sql =
+            "SELECT id, sequence, body, depth FROM inbox WHERE recipient = ?1 AND sequence > ?2 ORDER BY sequence";
         self.read().await?.query(sql, params![recipient, after]).await?.iter().map(Letter::from_row).collect()
     }
 
     /// Removes and returns a recipient's letters, so that each is acted on at most once.
     pub async fn take_letters<T: DeserializeOwned>(&self, recipient: &str) -> Result<Vec<Letter<T>>> {
         let tx = self.begin().await?;
-        let sql = "DELETE FROM inbox WHERE recipient = ?1 RETURNING id, sequence, body";
+        let sql = "DELETE FROM inbox WHERE recipient = ?1 RETURNING id, sequence, body, depth";
         let rows = tx.query(sql, params![recipient]).await?;
         tx.commit().await?;
         let mut letters = rows.iter().map(Letter::from_row).collect::<Result<Vec<_>>>()?;

@@ -4,6 +4,7 @@
 //! once, in SQL that SQLite and PostgreSQL share. `engine` holds everything in which the two differ.
 
 mod detached;
+mod actors;
 mod engine;
 mod inbox;
 mod journals;
@@ -16,7 +17,9 @@ mod schema;
 mod subscriptions;
 #[cfg(test)]
 mod testing;
+mod turns;
 
+pub use actors::{ACTORS, Begun, Ending, Gate, HostMail, Mail, NextMail, Origin, Owner, StoredActor};
 pub(crate) use engine::{Db, Json, Row, Tx, params};
 pub use engine::{Location, Store, Watch};
 pub use inbox::{AgentMail, Letter, host_inbox};
@@ -26,3 +29,4 @@ pub use mesh::{EVENTS, Topic};
 pub use participants::DIRECTORY;
 pub use runs::{NewRun, Progress, StoredRun, run_channel, run_notice_id};
 pub use subscriptions::{LIFECYCLE_TOPIC, Occurrence, SUBSCRIPTIONS};
+pub use turns::Revisions;

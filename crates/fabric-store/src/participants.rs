@@ -85,6 +85,8 @@ impl Store {
         let subscriptions = "DELETE FROM subscriptions WHERE EXISTS (SELECT 1 FROM participants
             WHERE participants.id IN (source, target) AND ended_at < ?1)";
         tx.execute(subscriptions, params![before]).await?;
+        let turns = "DELETE FROM turns WHERE id IN (SELECT id FROM participants WHERE ended_at < ?1 AND kind = 'root')";
+        tx.execute(turns, params![before]).await?;
         tx.execute("DELETE FROM participants WHERE ended_at < ?1 AND kind = 'root'", params![before]).await?;
         tx.commit().await
     }

@@ -44,12 +44,15 @@ pub struct Progress {
     pub programs: Vec<Activity>,
     pub charges: Vec<Charge>,
     pub ledgers: BTreeMap<String, Usage>,
+    /// Wakes the directory's watchers, though no entry may have changed.
+    pub ring: bool,
     pub occurrences: Vec<Occurrence>,
 }
 
 impl Progress {
     pub fn is_empty(&self) -> bool {
-        self.participants.is_empty()
+        !self.ring
+            && self.participants.is_empty()
             && self.programs.is_empty()
             && self.charges.is_empty()
             && self.occurrences.is_empty()
@@ -84,6 +87,9 @@ impl Store {
 
     pub async fn save_progress(&self, progress: &Progress) -> Result<()> {
         let mut tx = self.begin().await?;
+        if progress.ring {
+            tx.ring(participants::DIRECTORY);
+        }
         for participant in &progress.participants {
             participants::update(&mut tx, participant).await?;
         }

@@ -97,9 +97,13 @@ pub(crate) async fn announce(tx: &mut Tx, occurrence: &Occurrence) -> Result<()>
 async fn deliver(tx: &mut Tx, to: &str, notice: Notice) -> Result<bool> {
     let Some(target) = by_id(tx, to).await? else { return Ok(false) };
     match target.kind {
-        ParticipantKind::Root => inbox::post(tx, to, &notice.id, &notice).await?,
+        ParticipantKind::Root => inbox::post_notice(tx, to, &notice).await?,
         _ if target.finished_at.is_some() => return Ok(false),
-        ParticipantKind::Agent | ParticipantKind::Actor => {
+        ParticipantKind::Actor => {
+            let mail = crate::Mail::direct(notice.from, notice.text, notice.data);
+            crate::actors::post_mail(tx, to, &notice.id, mail, &target.root_id, usize::MAX).await?;
+        }
+        ParticipantKind::Agent => {
             let (id, mail) = (notice.id.clone(), AgentMail { to: to.into(), notice });
             inbox::post(tx, &inbox::host_inbox(&target.owner_host_id), &id, &mail).await?;
         }

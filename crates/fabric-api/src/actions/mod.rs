@@ -9,6 +9,7 @@ macro_rules! specs {
     };
 }
 
+pub mod actors;
 pub mod agents;
 pub mod lifecycle;
 pub mod mcp;

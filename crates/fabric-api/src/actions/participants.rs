@@ -65,6 +65,7 @@ action!(Status, "agents.status", Some(Risk::Read), Described, {
 #[serde(untagged)]
 pub enum Described {
     Run(Box<RunRecord>),
+    Actor(Box<ActorInfo>),
     Participant(Box<Participant>),
 }
 

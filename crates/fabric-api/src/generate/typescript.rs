@@ -133,6 +133,10 @@ impl<'a> Printer<'a> {
     }
 
     fn own_choices(&self, schema: &Value, parents: &[&Value]) -> Vec<String> {
+        // Only our own declarations, which have no root, may say what no JSON can hold.
+        if let Some(written) = schema["x-typescript"].as_str().filter(|_| self.root.is_none()) {
+            return vec![written.into()];
+        }
         if let Some(value) = schema.get("const") {
             return vec![value.to_string()];
         }

@@ -75,12 +75,14 @@ pub struct RunLog {
 #[serde(untagged)]
 pub enum LogView {
     Run(Box<RunLog>),
+    Actor(Box<ActorLog>),
 }
 
 impl LogView {
     pub fn lines(&self) -> &[LogLine] {
         match self {
             Self::Run(log) => &log.page.events,
+            Self::Actor(log) => log.run.as_ref().map_or(&log.session, |run| &run.page.events),
         }
     }
 
@@ -88,6 +90,7 @@ impl LogView {
     pub fn has_ended(&self) -> bool {
         match self {
             Self::Run(log) => log.status.handle.status.has_ended(),
+            Self::Actor(log) => log.stopped,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What actions give back, and what hosts store and show.
 
 mod activity;
+mod actor;
 mod cost;
 mod exec;
 mod log;
@@ -10,6 +11,7 @@ mod question;
 mod run;
 
 pub use activity::*;
+pub use actor::*;
 pub use cost::*;
 pub use exec::*;
 pub use log::*;

@@ -13,7 +13,7 @@ use crate::dispatch::{Call, Perform};
 use crate::{Host, runs};
 
 /// Puts this host's own, fresher state over what is stored, and says whose host has died.
-async fn refresh(host: &Host, mut participants: Vec<Participant>) -> Result<Vec<Participant>> {
+pub(crate) async fn refresh(host: &Host, mut participants: Vec<Participant>) -> Result<Vec<Participant>> {
     let store = host.store().await?;
     let mut alive = HashMap::new();
     for who in &mut participants {
@@ -72,10 +72,15 @@ impl DirectoryWatch<'_> {
     }
 }
 
-/// The participant that `id` names: in full, by a unique start, or as `"main"`. It may have ended.
+/// The participant that `id` names: in full, by a unique start, as `"main"`, or by an actor's name. It may have ended.
 pub(crate) async fn find(call: &Call, id: &str) -> Result<Participant> {
     let id = if id == "main" { &call.caller.root_id } else { id };
     let mut found = call.host.store().await?.participants_by_prefix(id).await?;
+    if found.first().is_none_or(|first| first.id != id)
+        && let Ok(Some(actor)) = call.actor_named(id).await
+    {
+        return Ok(refresh(&call.host, vec![actor.summary()]).await?.remove(0));
+    }
     match found.first() {
         Some(first) if first.id == id || found.len() == 1 && id.len() >= 4 => found.truncate(1),
         Some(_) => bail!(Invalid, "`{id}` is too short to name one participant; give more of the id"),
@@ -113,6 +118,9 @@ impl Call {
     async fn describe(&self, who: Participant) -> Result<Described> {
         if who.kind == ParticipantKind::Agent && self.owns(&who) {
             return Ok(Described::Run(Box::new(runs::load(&self.host, &who.id).await?)));
+        }
+        if who.kind == ParticipantKind::Actor && self.owns(&who) {
+            return Ok(Described::Actor(Box::new(self.actor_info(self.actor(&who.id).await?))));
         }
         Ok(Described::Participant(Box::new(who)))
     }

@@ -1,12 +1,13 @@
 //! `steer`, `followUp` and `stop`, for any participant wherever it lives.
 
+use fabric_api::actions::actors::Ask;
 use fabric_api::actions::participants::{Described, FollowUp, Steer, Stop, Stopped};
 use fabric_api::{DeliverAs, Notice, Participant, ParticipantKind, Receipt, Result, Route, bail, new_id};
 use serde_json::Value;
 
 use super::{find, forward};
 use crate::dispatch::{Call, Perform};
-use crate::runs;
+use crate::{actors, runs};
 
 impl Call {
     /// Whether `id` names a participant under another root.
@@ -39,6 +40,9 @@ pub(crate) async fn send(
         bail!(Invalid, "`message` is empty; say what the participant should read");
     }
     let target = find(call, id).await?;
+    if target.kind == ParticipantKind::Actor {
+        return Box::pin(actors::tell(call, Ask { id: target.id, message, data, ..Ask::default() })).await;
+    }
     let own_main = target.id == call.caller.root_id;
     // What a lineage tells its own Main waits in the store while that session is away.
     if !(target.local || own_main && (target.stale || target.finished_at.is_some())) {
@@ -56,10 +60,10 @@ pub(crate) async fn send(
         ParticipantKind::Root => {
             let (id, from) = (message_id.clone(), call.caller.identity.clone());
             let notice = Notice { id, from, text: message, data, deliver_as: mode, trigger_turn: true, held_by: None };
-            call.host.store().await?.post(&target.id, &notice.id, &notice).await?;
+            call.host.store().await?.post_notice(&target.id, &notice).await?;
             Route::Main
         }
-        ParticipantKind::Agent | ParticipantKind::Actor => {
+        _ => {
             refuse_if_ended(&target)?;
             let text = data.map_or(message.clone(), |data| format!("{message}\n\nData: {data}"));
             call.host.runs.live(&target.id)?.send(mode, text).await?;
@@ -102,6 +106,13 @@ impl Perform for Stop {
         if target.stale && target.runner == runs::PROGRAM_RUNNER {
             call.host.store().await?.forget_detached(&target.id).await?;
             return Ok(Stopped::Local(Described::Run(Box::new(runs::load(&call.host, &target.id).await?))));
+        }
+        if target.kind == ParticipantKind::Actor {
+            let actor = Box::pin(actors::stop(call, &target.id)).await?;
+            return Ok(match call.owns(&target) && !call.forwarded {
+                true => Stopped::Local(Described::Actor(Box::new(call.actor_info(actor)))),
+                false => Stopped::Remote(acknowledged(new_id())),
+            });
         }
         let has_ended = target.finished_at.is_some() || target.stale;
         if !(target.local || has_ended && call.owns(&target)) {

@@ -8,7 +8,7 @@ mod notices;
 
 pub(crate) use control::{Control, forward, forward_to_host, serve_commands};
 pub use directory::DirectoryWatch;
-pub(crate) use directory::{directory, find};
+pub(crate) use directory::{directory, find, refresh};
 pub(crate) use lifecycle::{Wanted, follow_subscriptions};
 pub(crate) use messages::send;
 pub(crate) use notices::{Notices, deliver_notices};

@@ -60,7 +60,7 @@ impl Host {
         let (held, due): (Vec<_>, Vec<_>) = letters.into_iter().partition(is_held);
         cursor.held = held.iter().map(|letter| letter.sequence).collect();
         if !due.is_empty() {
-            self.front.deliver(self, due.into_iter().map(|letter| letter.body).collect()).await;
+            self.front.deliver(self, due.into_iter().map(|letter| self.unless_looping(letter)).collect()).await;
         }
         Ok(())
     }
@@ -73,6 +73,7 @@ impl Host {
 
     /// Forgets notices that have reached Main for good.
     pub async fn confirm_delivery(&self, notice_ids: &[String]) -> Result<()> {
+        self.deepen_turn(notice_ids).await?;
         self.store().await?.remove_letters(notice_ids).await.map(drop)
     }
 }

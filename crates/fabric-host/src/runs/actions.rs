@@ -6,8 +6,8 @@ use fabric_api::actions::agents::{
     self, Cleaned, Cleanup, Log, Merge, Merged, Models, QueueMode, SetFollowUpMode, SetSteeringMode, Spawn, Wait,
 };
 use fabric_api::{
-    DeliverAs, LogView, Model, Receipt, Residency, Result, Risk, Route, RunHandle, RunLog, RunRecord, Runner, Thinking,
-    Transport, bail, error, new_id,
+    DeliverAs, LogView, Model, Participant, ParticipantKind, Receipt, Residency, Result, Risk, Route, RunHandle,
+    RunLog, RunRecord, Runner, Thinking, Transport, bail, error, new_id,
 };
 use fabric_store::{StoredRun, run_channel};
 use serde_json::Value;
@@ -76,7 +76,7 @@ pub(crate) async fn consult(
 }
 
 /// Says that the caller has taken the run's result, so that Main is not told of it as well.
-pub(crate) async fn mark_awaited(call: &Call, who: &fabric_api::Participant) -> Result<()> {
+pub(crate) async fn mark_awaited(call: &Call, who: &Participant) -> Result<()> {
     if who.parent_id.as_ref() != Some(&call.caller.identity.id) {
         return Ok(());
     }
@@ -142,7 +142,10 @@ impl Perform for Log {
     }
 
     async fn perform(self, call: &Call) -> Result<LogView> {
-        let id = find(call, &self.id).await?.id;
+        let Participant { id, kind, .. } = find(call, &self.id).await?;
+        if kind == ParticipantKind::Actor {
+            return Ok(LogView::Actor(Box::new(crate::actors::read_log(call, &self).await?)));
+        }
         let (status, file) = (load(&call.host, &id).await?, call.host.config.project().log_file(&id));
         let (run_directory, log_file) =
             (file.parent().unwrap_or(&file).display().to_string(), file.display().to_string());

@@ -36,7 +36,7 @@ pub(super) struct Driver {
 }
 
 /// Stores the run, and starts the task that drives it. A `spawned` run outlives the call that made it.
-pub(super) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run> {
+pub(crate) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run> {
     let host = &call.host;
     budgets::check(host, &plan.limits).await?;
     let mut record = first_record(&plan, if host.is_resident() { Residency::Durable } else { Residency::Session });
@@ -48,12 +48,17 @@ pub(super) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run>
     let announce = spawned && call.settings.agents.notify_on_complete;
     let again = call.slot.as_ref().is_some_and(|slot| slot.nested.again);
     let new_run = NewRun { record: &record, summary: &run.summary(), worktree, announce, again, quotas: &quotas };
-    host.store().await?.create_run(new_run).await?;
-    host.runs.live.lock().insert(run.id().into(), run.clone());
+    if plan.activation.is_none() {
+        host.store().await?.create_run(new_run).await?;
+        host.runs.live.lock().insert(run.id().into(), run.clone());
+    }
     if let Some(program) = &call.program {
         program.add_run(run.clone());
     }
-    let log = Log::new(host.config.project().log_file(run.id()));
+    let log = Log::new(match &plan.activation {
+        Some(activation) => vec![activation.log.clone(), activation.transcript.clone()],
+        None => vec![host.config.project().log_file(run.id())],
+    });
     let (queues, place, pane, conversation) = Default::default();
     let driver = Driver {
         call: Call { forwarded: false, ..call.clone() },
@@ -162,7 +167,7 @@ impl Driver {
 
     /// The participant whose lifecycle events this run gives.
     pub fn source(&self) -> &str {
-        &self.plan.launch.id
+        self.plan.activation.as_ref().map_or(&self.plan.launch.id, |activation| &activation.actor.id)
     }
 
     pub fn provider(&self) -> String {
@@ -247,7 +252,11 @@ impl Driver {
             change(record);
             record.updated_at = now();
         });
-        self.call.host.recorder.run(&self.run);
+        match &self.plan.activation {
+            // Whoever follows the actor's log looks again.
+            Some(_) => self.call.host.recorder.ring(),
+            None => self.call.host.recorder.run(&self.run),
+        }
         self.call.host.changed();
     }
 
@@ -258,7 +267,7 @@ impl Driver {
         self.update(|record| record.usage += usage);
         self.call.host.announce(self.source(), Lifecycle::TokensUsage, || serde_json::to_value(usage).ok());
         let model = self.run.0.record.borrow().handle.model.clone().unwrap_or(word(&self.plan.runner));
-        let charge = Charge { run_id: self.run.id().into(), name: self.plan.name.clone(), model, usage };
+        let charge = Charge { run_id: self.source().into(), name: self.plan.name.clone(), model, usage };
         self.call.host.recorder.charge(charge, Arc::clone(&self.plan.limits));
         if let Some(program) = &self.call.program {
             program.update(|activity| activity.usage += usage);

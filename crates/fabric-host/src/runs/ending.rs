@@ -17,6 +17,9 @@ impl Driver {
         // Late senders get their error now, not after the child's exit.
         self.inbox.close();
         while self.inbox.try_recv().is_ok() {}
+        if result.is_ok() {
+            self.keep_conversation();
+        }
         if let Some(conversation) = self.conversation.take() {
             conversation.close().await;
         }
@@ -61,6 +64,9 @@ impl Driver {
         let (host, summary) = (&self.call.host, summarize(&self.run.0.entry, record));
         let store = host.store().await?;
         host.recorder.save(store).await?;
+        if self.plan.activation.is_some() {
+            return Ok(());
+        }
         let worktree = self.plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
         // A session that is closing stops its own children, which is no news to it.
         let announced =

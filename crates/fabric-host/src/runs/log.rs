@@ -18,15 +18,15 @@ const BLOCK: u64 = 64 << 10;
 const PAGE_BYTES: usize = 4 << 20;
 
 pub(crate) struct Log {
-    path: PathBuf,
-    file: Option<File>,
+    /// Each gets every line, and is opened for the first.
+    files: Vec<(PathBuf, Option<File>)>,
     /// After a failed write, which may have left half a line, nothing more is written.
     pub fault: Option<std::io::Error>,
 }
 
 impl Log {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, file: None, fault: None }
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        Self { files: paths.into_iter().map(|path| (path, None)).collect(), fault: None }
     }
 
     /// A full disk fails the log, never the run.
@@ -39,10 +39,10 @@ impl Log {
     fn write(&mut self, entry: &LogEntry) -> std::io::Result<()> {
         let mut line = serde_json::to_vec(entry)?;
         line.push(b'\n');
-        match &mut self.file {
+        self.files.iter_mut().try_for_each(|(path, file)| match file {
             Some(file) => file.write_all(&line),
-            None => self.file.insert(Project::append_private(&self.path)?).write_all(&line),
-        }
+            None => file.insert(Project::append_private(path)?).write_all(&line),
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 //! `plan` refuses what cannot work, `driver` owns a live run's state, and everyone else holds a [`Run`].
 
 mod actions;
+mod activation;
 mod answer;
 mod backends;
 mod detached;
@@ -22,11 +23,15 @@ use fabric_api::{Result, error};
 use parking_lot::Mutex;
 
 pub(crate) use self::actions::{consult, mark_awaited};
+pub(crate) use self::activation::{Activation, Slot};
 pub(crate) use self::backends::Backends;
 pub(crate) use self::detached::{PROGRAM_RUNNER, start_detached};
+pub(crate) use self::driver::start;
 pub(crate) use self::ending::load;
 pub(crate) use self::handle::Run;
+pub(crate) use self::log::read_page;
 use self::pauses::Pauses;
+pub(crate) use self::plan::{Plan, check_caller};
 
 /// The live runs of a host.
 #[derive(Default)]

@@ -40,6 +40,7 @@ pub(crate) struct Plan {
     pub limits: Arc<[Limit]>,
     /// Where it has to find a place before it starts.
     pub places: Option<Arc<Semaphore>>,
+    pub activation: Option<super::Activation>,
 }
 
 impl Plan {
@@ -111,6 +112,7 @@ impl Plan {
             worktree,
             limits,
             places,
+            activation: None,
         })
     }
 
@@ -162,6 +164,9 @@ impl Plan {
     }
 
     pub fn identity(&self) -> Identity {
+        if let Some(activation) = &self.activation {
+            return activation.actor.clone();
+        }
         Identity { id: self.launch.id.clone(), name: self.name.clone(), kind: IdentityKind::Agent, session_id: None }
     }
 
@@ -178,6 +183,8 @@ impl Plan {
             granted: vec![Risk::Agent],
             strict: call.caller.strict,
             nested: call.slot.as_ref().map(|slot| slot.nested.clone()),
+            surface: call.caller.surface.clone(),
+            least_policies: call.caller.least_policies.clone(),
             places: Arc::default(),
         }
     }

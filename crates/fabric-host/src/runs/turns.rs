@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fabric_api::actions::lifecycle::Lifecycle;
-use fabric_api::{DeliverAs, LogEvent, Result, Runner, Waiting, bail, error};
+use fabric_api::{DeliverAs, Error, ErrorKind, LogEvent, Result, Runner, Waiting, bail, error};
 use fabric_runners::{Content, Conversation, Failure, FailureKind, RunEvent};
 use serde_json::{Value, json};
 
@@ -27,7 +27,14 @@ impl Driver {
         let (mut repairs, mut limit_waits) = (0, 0);
         let mut prompt = self.opening();
         loop {
-            let enforced = match self.turn(prompt).await? {
+            let settled = self.turn(prompt).await;
+            if matches!(
+                settled,
+                Ok(Err(Failure { kind: FailureKind::Crashed, .. })) | Err(Error { kind: ErrorKind::Failed, .. })
+            ) {
+                self.note_crash();
+            }
+            let enforced = match settled? {
                 Ok(enforced) => enforced,
                 Err(Failure { message, kind: FailureKind::RateLimited(lifts) }) => {
                     self.pause_provider(lifts.unwrap_or(UNNAMED_PAUSE));
@@ -109,6 +116,9 @@ impl Driver {
     }
 
     async fn open(&mut self) -> Result<&mut Box<dyn Conversation>> {
+        if self.conversation.is_none() {
+            self.conversation = self.warm_conversation().await;
+        }
         let conversation = match self.conversation.take() {
             Some(conversation) => conversation,
             None => self.call.backend(self.plan.runner).open(self.plan.launch(&self.call)?).await?,
@@ -176,6 +186,7 @@ impl Driver {
             RunEvent::Spent(usage) => self.charge(usage),
             RunEvent::ToolStarted { id, name, args } => {
                 let access = Some(self.call.access_of_tool(&name)).min(self.plan.access(&self.call));
+                self.note_tool(&name).await?;
                 self.update(|record| {
                     record.access = record.access.max(access);
                     (record.tool_calls, record.current_tool) = (record.tool_calls + 1, Some(name.clone()))

@@ -29,7 +29,7 @@ fn info(spec: &Spec) -> ActionInfo {
 impl Call {
     fn offers(&self, spec: &Spec) -> bool {
         let captured = self.settings.full_code_mode || self.session_tools().is_none();
-        spec.provider() != "pi" || captured && self.caller.may_use(spec.member())
+        self.caller.may_call(spec.name) && (spec.provider() != "pi" || captured && self.caller.may_use(spec.member()))
     }
 
     /// Connects to MCP servers only if their tools are asked for.
@@ -55,6 +55,7 @@ impl Call {
         if is_wanted("mcp") {
             actions.extend(self.mcp_actions(namespace).await?);
         }
+        actions.retain(|action| self.caller.may_call(&action.reference));
         Ok(actions)
     }
 }

@@ -151,6 +151,7 @@ impl Perform for Register {
         // The host may still have the server from the program's last attempt.
         let overwrite = self.overwrite.or(call.is_resumed().then_some(true));
         call.host.servers()?.register(Self { overwrite, ..self })?;
+        call.host.actors.retry();
         Ok(Registered { registered })
     }
 }
@@ -158,6 +159,7 @@ impl Perform for Register {
 impl Perform for Reload {
     async fn perform(self, call: &Call) -> Result<Reloaded> {
         call.host.tools.close().await;
+        call.host.actors.retry();
         Ok(Reloaded { servers: mcp::Servers {}.perform(call).await?.into_iter().map(|server| server.name).collect() })
     }
 }

@@ -22,11 +22,13 @@ pub(crate) async fn append_event(tx: &mut Tx, from: &Identity, publish: Publish)
     let Publish { topic, kind, to, text, data } = publish;
     let (id, kind, created_at) = (new_id(), kind.unwrap_or_else(|| "message".to_owned()), tx.now());
     // The newest event is never pruned, so the log is its own counter.
-    let sql = "INSERT INTO events (sequence, id, topic, kind, sender, recipient, text, data, created_at)
-               VALUES ((SELECT COALESCE(MAX(sequence), 0) + 1 FROM events), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+    let sql = "INSERT INTO events (sequence, id, topic, kind, sender, recipient, text, data, created_at, depth)
+               VALUES ((SELECT COALESCE(MAX(sequence), 0) + 1 FROM events), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
+                       COALESCE((SELECT depth FROM turns WHERE id = ?9), 0) + 1)
                RETURNING sequence";
-    let rows =
-        tx.query(sql, params![id, topic, kind, Json(from), to, text, data.as_ref().map(Json), created_at]).await?;
+    let rows = tx
+        .query(sql, params![id, topic, kind, Json(from), to, text, data.as_ref().map(Json), created_at, from.id])
+        .await?;
     tx.ring(EVENTS);
     Ok(MeshEvent { id, sequence: rows[0].get(0)?, topic, kind, from: from.clone(), to, text, data, created_at })
 }
@@ -87,6 +89,13 @@ impl Store {
     /// Matching events, oldest first: the first `limit` past `after`, or without it the last `limit`.
     pub async fn events(&self, read: &Read) -> Result<Vec<MeshEvent>> {
         read_events(&self.read().await?, read).await
+    }
+
+    /// The sequence, topic and recipient of some of the next events past `after`.
+    pub async fn event_addresses(&self, after: i64) -> Result<Vec<(i64, String, Option<String>)>> {
+        let sql = "SELECT sequence, topic, recipient FROM events WHERE sequence > ?1 ORDER BY sequence LIMIT 1000";
+        let rows = self.read().await?.query(sql, params![after]).await?;
+        rows.iter().map(|row| Ok((row.get(0)?, row.get(1)?, row.get(2)?))).collect()
     }
 
     /// The newest event's sequence, or 0.

@@ -7,7 +7,8 @@ CREATE TABLE events (
   recipient TEXT,
   text TEXT,
   data TEXT,
-  created_at BIGINT NOT NULL
+  created_at BIGINT NOT NULL,
+  depth BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX events_by_topic ON events (topic, sequence);
 CREATE INDEX events_by_recipient ON events (recipient, sequence) WHERE recipient IS NOT NULL;

@@ -14,6 +14,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("runs.sql"),
     include_str!("detached.sql"),
     include_str!("journals.sql"),
+    include_str!("actors.sql"),
     include_str!("subscriptions.sql"),
 ]];
 

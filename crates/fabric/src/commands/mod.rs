@@ -1,5 +1,6 @@
 //! The command line. Each command calls the same actions as programs do.
 
+mod actors;
 mod answer;
 mod control;
 mod cost;
@@ -52,6 +53,10 @@ enum Command {
     Steer(control::Message),
     /// Give a session or an agent a message once it has answered
     FollowUp(control::Message),
+    /// Send an actor a message, and print its reply
+    Ask(actors::Letter),
+    /// Put a message in an actor's mailbox
+    Tell(actors::Letter),
     /// Stop an agent, an actor or a detached program
     Stop(control::Target),
     /// Answer a program's question, or list the open ones
@@ -105,6 +110,8 @@ impl Cli {
             Command::Wait(target) => target.wait(&context).await,
             Command::Steer(message) => message.send(DeliverAs::Steer, &context).await,
             Command::FollowUp(message) => message.send(DeliverAs::FollowUp, &context).await,
+            Command::Ask(letter) => letter.ask(&context).await,
+            Command::Tell(letter) => letter.tell(&context).await,
             Command::Stop(target) => target.stop(&context).await,
             Command::Answer(answer) => answer.execute(&context).await,
             Command::Resident => async { serve_as_resident(embedded::extension, shell::interruption()?).await }.await,

@@ -133,7 +133,7 @@ impl Run {
     }
 }
 
-/// Runs the program, then waits for the agents that it left running.
+/// Runs the program, then waits for the agents that it left running and the actors that have mail.
 async fn finish(host: &Host, program: &Arc<Program>) -> (Report, u8, fabric_api::ResultFormat) {
     let outcome = program.run_with_spawned(|error| shell::say(&format!("error: {error}"))).await;
     if let Err(fault) = host.deliver_waiting().await {

@@ -126,6 +126,7 @@ async fn agents(bridge: &Bridge) -> Result<String> {
         Described::Run(run) => {
             vec![head(&run.handle.id, 8).into(), run.handle.name.clone(), word(&run.handle.status), usage(&run.usage)]
         }
+        Described::Actor(actor) => vec![actor.id.clone(), actor.name.clone(), word(&actor.status), usage(&actor.usage)],
         Described::Participant(who) => {
             vec![head(&who.id, 8).into(), who.name.clone(), state(who), usage(&who.usage.unwrap_or_default())]
         }

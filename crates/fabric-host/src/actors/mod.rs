@@ -1,0 +1,156 @@
+//! Persistent actors. The store holds all that they are; the host that owns one runs a `worker` for it.
+//!
+//! Any host posts mail and changes definitions in the store itself, which wakes that worker.
+
+mod actions;
+mod activation;
+mod definition;
+mod depth;
+mod files;
+mod grants;
+mod messaging;
+mod outcome;
+mod ownership;
+mod requirements;
+mod setters;
+mod templates;
+mod topics;
+mod validity;
+mod warm;
+mod worker;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+
+use fabric_api::settings::ActorScope;
+use fabric_api::{ActorInfo, BindingLayer, BindingScope, Result, bail};
+use fabric_store::{Store, StoredActor};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::actions::{read_log, stop};
+pub(crate) use self::messaging::tell;
+pub(crate) use self::ownership::{Revive, adopt_orphans};
+use self::worker::Handle;
+use crate::config::Trust;
+use crate::dispatch::Call;
+
+/// The shortest start of an id that names an actor.
+const SHORTEST_PREFIX: usize = 4;
+
+/// The actors that a host owns.
+#[derive(Default)]
+pub(crate) struct Actors {
+    workers: Mutex<HashMap<String, Arc<Handle>>>,
+    /// What has to finish before the host closes its store.
+    tasks: TaskTracker,
+    warm: warm::Warm,
+    /// Where activations find a place, by who waits for them.
+    places: Mutex<HashMap<Option<String>, Weak<Semaphore>>>,
+    topics: tokio::sync::OnceCell<()>,
+    /// Set from an interrupt until the person's next input.
+    halted: AtomicBool,
+    activations: AtomicU64,
+    pub main_turn: depth::MainTurn,
+}
+
+impl Actors {
+    fn handles(&self) -> Vec<Arc<Handle>> {
+        self.workers.lock().values().cloned().collect()
+    }
+
+    /// Has every worker look again at what holds up its mail: the settings or the catalog have changed.
+    pub fn retry(&self) {
+        self.handles().iter().for_each(|worker| worker.poke());
+    }
+}
+
+impl Call {
+    /// The store, where there can be actors at all.
+    async fn actor_store(&self) -> Result<&Store> {
+        let store = self.mesh().await?;
+        if self.host.config.trust()? == Trust::Refused {
+            bail!(Denied, "there are no actors in a project that is not trusted; run `fabric trust`");
+        }
+        Ok(store)
+    }
+
+    /// The set of actors that the caller sees.
+    fn actor_scope(&self) -> &str {
+        match self.settings.mesh.actor_scope {
+            ActorScope::Project => "",
+            ActorScope::Session => &self.caller.root_id,
+        }
+    }
+
+    pub async fn actor_named(&self, name: &str) -> Result<Option<StoredActor>> {
+        self.actor_store().await?.actor_named(self.actor_scope(), name).await
+    }
+
+    /// The actor that `id` names: by its id, its name, or a unique start of its id.
+    pub async fn actor(&self, id: &str) -> Result<StoredActor> {
+        let mut found = self.actor_store().await?.actors_by_prefix(id).await?;
+        found.retain(|actor| actor.scope == self.actor_scope() && id.len() >= SHORTEST_PREFIX);
+        if found.first().is_none_or(|first| first.id != id)
+            && let Some(named) = self.actor_named(id).await?
+        {
+            return Ok(named);
+        }
+        match found.len() {
+            1 => Ok(found.remove(0)),
+            0 => bail!(NotFound, "there is no actor `{id}`; agents.actors() lists them"),
+            _ => bail!(Invalid, "`{id}` is too short to name one actor; give more of the id"),
+        }
+    }
+
+    /// Whether `id` names another session's actor.
+    async fn is_foreign_actor(&self, id: &str) -> bool {
+        self.actor(id).await.is_ok_and(|actor| actor.owner.root_id != self.caller.root_id)
+    }
+
+    /// The actor as the caller's session sees it.
+    pub fn actor_info(&self, actor: StoredActor) -> ActorInfo {
+        let (root_id, files) = (&self.caller.root_id, self.host.actor_files(&actor.id));
+        let session_id = Some(root_id.strip_prefix("session:").unwrap_or(root_id).into());
+        let binding = actor.bindings.get(root_id).cloned().unwrap_or_default();
+        let (status, queued, effective) = (actor.status(), actor.queued(), actor.binding_for(root_id));
+        let defaults = actor.project_defaults();
+        let definition = actor.definition;
+        ActorInfo {
+            id: actor.id,
+            root_id: actor.owner.root_id,
+            status,
+            runner: definition.runner.unwrap_or_default(),
+            residency: definition.residency,
+            delivery: definition.delivery,
+            response_mode: definition.response_mode,
+            trigger_turn: definition.trigger_turn == Some(true),
+            coalesce: definition.coalesces(),
+            requirements: definition.requirements(),
+            name: definition.name,
+            events: definition.events,
+            topics: definition.topics,
+            effective,
+            binding: BindingLayer { scope: BindingScope::Session, session_id, binding },
+            project_defaults: BindingLayer { scope: BindingScope::Project, session_id: None, binding: defaults },
+            tools: definition.tools,
+            timeout_ms: definition.timeout_ms,
+            extensions: definition.extensions,
+            capability_digest: actor.capability_digest,
+            missing_capabilities: Some(actor.missing_capabilities).filter(|missing| !missing.is_empty()),
+            valid_while: definition.valid_while,
+            queued,
+            messages: actor.messages,
+            paused: actor.paused.then_some(true),
+            usage: actor.usage,
+            created_at: actor.created_at,
+            updated_at: actor.updated_at,
+            last_run_id: actor.runs.last().cloned(),
+            last_error: actor.last_error,
+            session_file: files.transcript().display().to_string(),
+            log_dir: files.runs().display().to_string(),
+        }
+    }
+}
