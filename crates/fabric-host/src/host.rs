@@ -214,7 +214,8 @@ impl Host {
                 self.spawn(participants::deliver_notices(self.arc()));
                 self.spawn(budgets::keep_reporting(self.arc()));
                 self.spawn(questions::present(self.arc()));
-                self.spawn(actors::adopt_orphans(self.arc()));
+                let host = self.arc();
+                self.spawn(async move { actors::restore(&host).await });
                 self.spawn(upkeep::tidy(self.arc()));
             }
             self.spawn(participants::follow_subscriptions(self.arc()));
@@ -225,7 +226,8 @@ impl Host {
 
     /// Enters the project's directory now, rather than at the first call that needs the store.
     pub async fn join(&self) -> Result<()> {
-        self.store().await.map(drop)
+        self.store().await?;
+        actors::restore(&self.arc()).await
     }
 
     /// Runs a task until the host closes. The person is told if it fails.

@@ -3,8 +3,8 @@
 //! Each concept has a module with one function for each transaction, and a file in `schema/`. Both are written
 //! once, in SQL that SQLite and PostgreSQL share. `engine` holds everything in which the two differ.
 
-mod detached;
 mod actors;
+mod detached;
 mod engine;
 mod inbox;
 mod journals;

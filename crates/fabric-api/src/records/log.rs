@@ -49,6 +49,15 @@ pub struct LogLine {
     pub parsed: Option<Value>,
 }
 
+impl std::fmt::Display for LogLine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match serde_json::from_str::<LogEntry>(&self.raw) {
+            Ok(entry) => entry.event.fmt(f),
+            Err(_) => writeln!(f, "{}", self.raw),
+        }
+    }
+}
+
 /// Lines of a log, oldest first.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -40,12 +40,11 @@ async fn create(call: &Call, mut definition: ActorDefinition) -> Result<ActorInf
     if let Some(program) = &call.program {
         program.count_start(call.settings.agents.max_per_execution)?;
     }
-    if host.is_resident() {
-        definition.residency = Residency::Durable;
-    } else if definition.residency == Residency::Durable {
+    if definition.residency == Residency::Durable && !host.is_resident() {
         let _paused = call.program.as_ref().map(|program| program.clock.pause());
         let name = definition.name.clone();
         resident::perform(call, &Create { definition, scope: Registry::Project }).await?;
+        host.listen_for_actors().await;
         return Ok(call.actor_info(call.actor(&name).await?));
     }
     // A command cannot be returned to, so running it again must not fail on the names that it left behind.
@@ -69,6 +68,7 @@ async fn create(call: &Call, mut definition: ActorDefinition) -> Result<ActorInf
         ..StoredActor::default()
     };
     let created = host.take_on(async move { store.create_actor(actor).await.map(Some) }).await?;
+    host.listen_for_actors().await;
     Ok(call.actor_info(created.expect("creating gives an actor or an error")))
 }
 

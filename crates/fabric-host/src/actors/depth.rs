@@ -1,19 +1,23 @@
 //! Ends wake-up loops: the depth of Main's turn, and what resets any turn's.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use fabric_api::actions::{agents, mesh};
 use fabric_api::{Action, DeliverAs, IdentityKind, Notice, Result, Spec};
 use fabric_store::Letter;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::Host;
 use crate::dispatch::Call;
+use crate::programs::exec_tool;
+use crate::upkeep::persist;
 
 #[derive(Default)]
-pub(crate) struct MainTurn {
-    pub(super) depth: watch::Sender<i64>,
+pub(super) struct MainTurn {
+    depth: watch::Sender<i64>,
     /// The depths of the notices that Main has been handed and has not read yet.
     unread: Mutex<HashMap<String, i64>>,
 }
@@ -44,9 +48,29 @@ impl Host {
         }
     }
 
-    pub(super) async fn set_main_depth(&self, depth: i64) -> Result<()> {
+    /// A person has spoken. A root that was resumed may still have a depth in the store.
+    pub(super) async fn reset_main_turn(&self) -> Result<()> {
+        self.actors.main_turn.unread.lock().clear();
+        self.set_main_depth(0).await
+    }
+
+    async fn set_main_depth(&self, depth: i64) -> Result<()> {
         self.actors.main_turn.depth.send_replace(depth);
         self.store().await?.set_depth(&self.caller().root_id, depth).await
+    }
+}
+
+/// While Main's turn has a depth, watches for a tool of the session's own, which resets it.
+pub(super) async fn follow_main_tools(host: Arc<Host>) -> Result<()> {
+    let mut depth = host.actors.main_turn.depth.subscribe();
+    loop {
+        _ = depth.wait_for(|depth| *depth > 0).await;
+        let mut tools = host.observe(&["tool_execution_start"]);
+        let other_tool = async { while tools.next().await.payload["toolName"] == exec_tool::NAME {} };
+        tokio::select! {
+            () = other_tool => persist(|| host.set_main_depth(0)).await,
+            () = depth.wait_for(|depth| *depth == 0).map(drop) => {}
+        }
     }
 }
 

@@ -59,7 +59,6 @@ impl Files {
     }
 
     /// Images stay out of the store, and are deleted with their mail.
-    #[allow(dead_code)]
     pub fn save_images(&self, mail_id: &str, images: &[Image]) -> Result<()> {
         write(&self.media(mail_id), &images)
     }

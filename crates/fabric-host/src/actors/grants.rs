@@ -26,6 +26,7 @@ impl Creator {
             caller: Caller {
                 limits: budgets::limits_of(call).to_vec(),
                 granted: Vec::new(),
+                nested: None,
                 ..Caller::clone(&call.caller)
             },
             policies: risks.map(|risk| (risk, approvals::policy(call, risk, false))).into(),

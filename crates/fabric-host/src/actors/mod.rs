@@ -6,6 +6,7 @@ mod actions;
 mod activation;
 mod definition;
 mod depth;
+mod events;
 mod files;
 mod grants;
 mod messaging;
@@ -13,6 +14,7 @@ mod outcome;
 mod ownership;
 mod requirements;
 mod setters;
+mod snapshot;
 mod templates;
 mod topics;
 mod validity;
@@ -21,18 +23,18 @@ mod worker;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use fabric_api::settings::ActorScope;
 use fabric_api::{ActorInfo, BindingLayer, BindingScope, Result, bail};
 use fabric_store::{Store, StoredActor};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::actions::{read_log, stop};
 pub(crate) use self::messaging::tell;
-pub(crate) use self::ownership::{Revive, adopt_orphans};
+pub(crate) use self::ownership::{Revive, restore};
 use self::worker::Handle;
 use crate::config::Trust;
 use crate::dispatch::Call;
@@ -53,7 +55,9 @@ pub(crate) struct Actors {
     /// Set from an interrupt until the person's next input.
     halted: AtomicBool,
     activations: AtomicU64,
-    pub main_turn: depth::MainTurn,
+    restored: tokio::sync::OnceCell<()>,
+    relay: OnceLock<mpsc::UnboundedSender<events::Order>>,
+    main_turn: depth::MainTurn,
 }
 
 impl Actors {

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::grants::Creator;
-use super::worker;
+use super::{depth, events, worker};
 use crate::dispatch::{Call, Perform};
 use crate::upkeep::persist;
 use crate::{Host, resident};
@@ -35,11 +35,12 @@ impl Host {
         self.root.lock().as_ref().is_some_and(|root| !is_command(&root.id)) && !self.is_closing()
     }
 
-    /// Returns once this host's actors have done all that they can with the mail and events so far.
-    pub async fn settle_actors(&self) {
+    /// Returns once this host's session actors have done all that they can with the mail and events so far.
+    pub(crate) async fn settle_actors(&self) {
         loop {
             let before = self.actors.activations.load(Ordering::Relaxed);
-            join_all(self.actors.handles().iter().map(|worker| worker.flush())).await;
+            let workers = self.actors.handles();
+            join_all(workers.iter().filter(|worker| !worker.is_durable).map(|worker| worker.flush())).await;
             if self.actors.activations.load(Ordering::Relaxed) == before {
                 return;
             }
@@ -132,11 +133,21 @@ impl Host {
     }
 }
 
-/// Runs in each root's host: a session adopts the orphans that it finds, and those whose hosts die later.
-pub(crate) async fn adopt_orphans(host: Arc<Host>) -> Result<()> {
-    if !host.adopts() {
-        return Ok(());
-    }
+/// Returns once a session has adopted the orphans that it finds, and listens for its actors' events.
+pub(crate) async fn restore(host: &Arc<Host>) -> Result<()> {
+    let once = || async {
+        if host.adopts() {
+            adopt_present_orphans(host).await?;
+            events::start(host).await?;
+            host.spawn(adopt_later_orphans(host.clone()));
+            host.spawn(depth::follow_main_tools(host.clone()));
+        }
+        Ok(())
+    };
+    host.actors.restored.get_or_try_init(once).await.copied()
+}
+
+async fn adopt_later_orphans(host: Arc<Host>) -> Result<()> {
     let store = host.store().await?;
     let mut changes = store.watch(ACTORS).await?;
     loop {

@@ -26,6 +26,7 @@ async fn redefine(
     }
     let id = owned_by_caller(call, call.actor(id).await?).await?.id;
     let actor = call.host.store().await?.change_actor(&id, |actor| change(&mut actor.definition)).await?;
+    call.host.listen_for_actors().await;
     Ok(ActorOrTemplate::Actor(call.actor_info(actor).into()))
 }
 

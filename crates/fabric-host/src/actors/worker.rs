@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fabric_api::{DeliverAs, ErrorKind, Notice, Result, new_id};
+use fabric_api::{DeliverAs, ErrorKind, Notice, Residency, Result, new_id};
 use fabric_store::{Gate, Store, StoredActor, Watch};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
@@ -24,6 +24,7 @@ const STREAK: u32 = 16;
 pub(super) struct Handle {
     pub name: String,
     pub topics: Vec<String>,
+    pub is_durable: bool,
     /// Whether events may wait behind its cursor.
     behind: AtomicBool,
     poked: Notify,
@@ -74,7 +75,8 @@ pub(super) async fn start(host: &Arc<Host>, actor: &StoredActor) -> Result<()> {
     persist(|| topics::follow(host)).await;
     let rung = persist(|| store.watch_actor(&actor.id)).await;
     let (name, topics) = (actor.definition.name.clone(), actor.definition.topics.clone());
-    let handle = Arc::new(Handle { name, topics, behind: true.into(), ..Handle::default() });
+    let is_durable = actor.definition.residency == Residency::Durable;
+    let handle = Arc::new(Handle { name, topics, is_durable, behind: true.into(), ..Handle::default() });
     host.actors.workers.lock().insert(actor.id.clone(), handle.clone());
     let worker =
         Worker { host: host.clone(), store, id: actor.id.clone(), epoch: actor.epoch, rung, handle, place: None };
@@ -84,7 +86,7 @@ pub(super) async fn start(host: &Arc<Host>, actor: &StoredActor) -> Result<()> {
 
 impl Worker {
     async fn serve(mut self) {
-        let (_duty, mut flushes) = (self.host.duty(), Vec::new());
+        let (_duty, mut flushes) = (self.handle.is_durable.then(|| self.host.duty()), Vec::new());
         while !self.host.is_closing() {
             flushes.append(&mut self.handle.flushes.lock());
             match self.step().await {
@@ -164,7 +166,8 @@ impl Worker {
             return Ok(Step::Again);
         }
         if let Some(begun) = self.store.begin_activation(&self.id, self.epoch, gate).await? {
-            self.host.actors.activations.fetch_add(1, Ordering::Relaxed);
+            let _duty = self.host.duty();
+            self.host.actors.activations.fetch_add((!self.handle.is_durable).into(), Ordering::Relaxed);
             self.host.changed();
             Box::pin(self.activate(begun, view)).await;
             self.host.changed();

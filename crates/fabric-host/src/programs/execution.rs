@@ -156,8 +156,9 @@ impl Program {
     /// Records how it ended, and fills in what its whole tree of agents has done and used by now.
     pub(super) async fn settle(self: &Arc<Self>, report: Report) -> Report {
         let had_agents = {
- let state = self.state.lock();
- state.started > 0 || !state.runs.is_empty() };
+            let state = self.state.lock();
+            state.started > 0 || !state.runs.is_empty()
+        };
         let mut tree_usage = None;
         if had_agents {
             let before = self.journal.get().map(|journal| journal.spent_before).unwrap_or_default();

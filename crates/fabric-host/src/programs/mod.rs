@@ -185,8 +185,8 @@ impl Program {
         self.state.lock().runs.iter().for_each(|run| run.stop(reason));
     }
 
-    /// Runs it as a job that nobody else will finish: waits for its spawned agents too, and fails if one failed unseen.
-    /// `on_error` hears of an error at once.
+    /// Runs it as a job that nobody else will finish: waits for its spawned agents and its actors' mail too, and fails
+    /// if an agent failed unseen. `on_error` hears of an error at once.
     pub async fn run_with_spawned(self: &Arc<Self>, on_error: fn(&str)) -> Outcome {
         let mut outcome = self.run().await;
         let report = &mut outcome.report;
@@ -197,6 +197,7 @@ impl Program {
             on_error(&unseen.message);
             (report.status, report.error) = (ProgramStatus::Failed, Some(unseen.message));
         }
+        self.host.settle_actors().await;
         Outcome { report: self.settle(outcome.report).await, ..outcome }
     }
 

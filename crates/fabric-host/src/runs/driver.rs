@@ -55,10 +55,10 @@ pub(crate) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run>
     if let Some(program) = &call.program {
         program.add_run(run.clone());
     }
-    let log = Log::new(match &plan.activation {
-        Some(activation) => vec![activation.log.clone(), activation.transcript.clone()],
-        None => vec![host.config.project().log_file(run.id())],
-    });
+    let log = match &plan.activation {
+        Some(activation) => Log::new(activation.log.clone()).copied_to(activation.transcript.clone()),
+        None => Log::new(host.config.project().log_file(run.id())),
+    };
     let (queues, place, pane, conversation) = Default::default();
     let driver = Driver {
         call: Call { forwarded: false, ..call.clone() },

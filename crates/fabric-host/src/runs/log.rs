@@ -25,8 +25,13 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn new(paths: Vec<PathBuf>) -> Self {
-        Self { files: paths.into_iter().map(|path| (path, None)).collect(), fault: None }
+    pub fn new(path: PathBuf) -> Self {
+        Self { files: vec![(path, None)], fault: None }
+    }
+
+    pub fn copied_to(mut self, path: PathBuf) -> Self {
+        self.files.push((path, None));
+        self
     }
 
     /// A full disk fails the log, never the run.

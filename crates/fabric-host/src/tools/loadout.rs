@@ -24,6 +24,7 @@ impl Host {
         let names: Vec<String> = tools.iter().filter(usable).map(|tool| tool.name.clone()).collect();
         let is_limited = flagged || CORE_TOOLS.iter().any(|core| !names.iter().any(|name| name == core));
         self.limit_tools(is_limited.then_some(names));
+        self.actors.retry();
     }
 
     /// What a session with these tools is to show `model`. It is the same while they and the settings are.

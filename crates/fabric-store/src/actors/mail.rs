@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{StoredActor, load, mailbox, owned, read};
 use crate::mesh::read_events;
 use crate::turns::{self, Revisions};
-use crate::{Json, Letter, Store, Tx, inbox, params};
+use crate::{Db, Json, Letter, Store, Tx, inbox, params};
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Mail {
@@ -74,6 +74,11 @@ fn answer_id(mail_id: &str) -> String {
 }
 
 impl StoredActor {
+    pub(super) async fn mail(&self, db: &Db) -> Result<Vec<Letter<Mail>>> {
+        let sql = "SELECT id, sequence, body, depth FROM inbox WHERE recipient = ?1 ORDER BY sequence";
+        db.query(sql, params![self.mailbox()]).await?.iter().map(Letter::from_row).collect()
+    }
+
     fn admit(&self, limit: usize) -> Result<()> {
         let name = &self.definition.name;
         if self.stopped {
@@ -210,18 +215,23 @@ impl Store {
         tx.commit().await
     }
 
-    /// Moves a session on by its events, and posts them. Gives the ids of the mail that was replaced or refused.
-    pub async fn post_host_events(&self, root_id: &str, events: &[HostMail], limit: usize) -> Result<Vec<String>> {
+    /// Moves a session on by its events, and posts them. Gives the mail that was replaced or refused, with its actor.
+    pub async fn post_host_events(
+        &self,
+        root_id: &str,
+        events: &[HostMail],
+        limit: usize,
+    ) -> Result<Vec<(String, String)>> {
         let mut tx = self.begin().await?;
         let (depth, mut unwanted) = (turns::next_depth(&tx, root_id).await?, Vec::new());
         for HostMail { event, step, data, letters } in events {
             let revisions = turns::advance(&mut tx, root_id, *step).await?;
             for (actor_id, id) in letters {
                 let Some(mut actor) = read(&tx, actor_id).await?.filter(|actor| !actor.stopped) else { continue };
-                unwanted.extend(actor.displace(&mut tx, *event).await?);
+                unwanted.extend(actor.displace(&mut tx, *event).await?.map(|old| (actor_id.clone(), old)));
                 if let Err(full) = actor.admit(limit) {
                     actor.last_error = Some(full.context(format!("a {} event", word(event))).message);
-                    unwanted.push(id.clone());
+                    unwanted.push((actor_id.clone(), id.clone()));
                 } else {
                     let mail = Mail::new(Origin::Host(*event, revisions), data.clone());
                     actor.enqueue(&mut tx, id, mail, root_id, depth).await?;
@@ -232,6 +242,19 @@ impl Store {
         }
         tx.commit().await?;
         Ok(unwanted)
+    }
+
+    /// Drops an actor's session events, the running one too, since a person has interrupted that session.
+    pub async fn drop_host_events(&self, id: &str) -> Result<()> {
+        let mut tx = self.begin().await?;
+        let Some(mut actor) = read(&tx, id).await?.filter(|actor| actor.letters > 0) else { return Ok(()) };
+        let fault = error!(Cancelled, "the session was interrupted");
+        for letter in actor.mail(&tx).await?.iter().filter(|letter| matches!(letter.body.origin, Origin::Host(..))) {
+            actor.drop_mail(&mut tx, letter, fault.clone()).await?;
+        }
+        actor.save(&mut tx).await?;
+        actor.ring(&mut tx);
+        tx.commit().await
     }
 
     /// Turns the events that are for an actor into mail, until `limit` messages wait. Gives whether more may be left.

@@ -3,8 +3,8 @@
 use fabric_api::{Result, bail, error};
 
 use super::mail::answers;
-use super::{ACTORS, Mail, Owner, StoredActor, load, mailbox, owned, read};
-use crate::{DIRECTORY, Json, Letter, Row, Store, Tx, params, participants};
+use super::{ACTORS, Owner, StoredActor, load, mailbox, owned, read};
+use crate::{DIRECTORY, Json, Row, Store, Tx, params, participants};
 
 fn actors(rows: Vec<Row>) -> Result<Vec<StoredActor>> {
     rows.iter().map(|row| Ok(row.get::<Json<_>>(0)?.0)).collect()
@@ -13,11 +13,10 @@ fn actors(rows: Vec<Row>) -> Result<Vec<StoredActor>> {
 impl StoredActor {
     /// Mail that it has not answered is recorded as dropped, and whoever waits for a reply is told.
     pub(super) async fn stop(&mut self, tx: &mut Tx, reason: &str) -> Result<()> {
-        let sql = "SELECT id, sequence, body, depth FROM inbox WHERE recipient = ?1 ORDER BY sequence";
         let name = &self.definition.name;
         let fault = error!(Refused, "the actor {name} was {reason} before it answered this message");
-        for row in tx.query(sql, params![self.mailbox()]).await? {
-            self.drop_mail(tx, &Letter::<Mail>::from_row(&row)?, fault.clone()).await?;
+        for letter in self.mail(tx).await? {
+            self.drop_mail(tx, &letter, fault.clone()).await?;
         }
         self.stopped = true;
         tx.execute("DELETE FROM cursors WHERE name = ?1", params![self.mailbox()]).await?;

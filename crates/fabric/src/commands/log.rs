@@ -1,7 +1,7 @@
 //! `fabric log`.
 
 use fabric_api::actions::agents;
-use fabric_api::{LogEntry, LogLine, LogView, Result};
+use fabric_api::{LogLine, LogView, Result};
 use fabric_host::Host;
 
 use super::Context;
@@ -21,8 +21,7 @@ pub struct Log {
 }
 
 fn text(lines: &[LogLine]) -> String {
-    let entry = |line: &LogLine| serde_json::from_str::<LogEntry>(&line.raw).map(|entry| entry.event.to_string());
-    lines.iter().map(|line| entry(line).unwrap_or_else(|_| format!("{}\n", line.raw))).collect()
+    lines.iter().map(LogLine::to_string).collect()
 }
 
 impl Log {

@@ -13,16 +13,16 @@ use super::Bridge;
 /// How many of the newest agents `/fabric agents` lists.
 const LISTED: usize = 40;
 
-struct Command {
-    name: &'static str,
-    about: &'static str,
+pub(super) struct Command {
+    pub name: &'static str,
+    pub about: &'static str,
     /// Takes the rest of the line, and gives the text to show. An empty one is not shown.
-    run: for<'a> fn(&'a Bridge, &'a str) -> BoxFuture<'a, Result<String>>,
-    argument: Argument,
+    pub run: for<'a> fn(&'a Bridge, &'a str) -> BoxFuture<'a, Result<String>>,
+    pub argument: Argument,
 }
 
 /// What can be completed after a command's name.
-enum Argument {
+pub(super) enum Argument {
     Nothing,
     Participant(&'static [ParticipantKind]),
 }
@@ -62,11 +62,15 @@ const COMMANDS: &[Command] = &[
     },
 ];
 
+fn all() -> impl Iterator<Item = &'static Command> {
+    COMMANDS.iter().chain(super::actor_commands::COMMANDS)
+}
+
 pub(super) async fn run(bridge: &Bridge, line: &str) -> Result<()> {
     let (name, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
     let name = if name.is_empty() { "status" } else { name };
-    let Some(command) = COMMANDS.iter().find(|command| command.name == name) else {
-        bail!(Invalid, "there is no /fabric {name}; {}", suggest(name, COMMANDS.iter().map(|command| command.name)));
+    let Some(command) = all().find(|command| command.name == name) else {
+        bail!(Invalid, "there is no /fabric {name}; {}", suggest(name, all().map(|command| command.name)));
     };
     let text = (command.run)(bridge, rest.trim()).await?;
     if !text.is_empty() {
@@ -82,9 +86,9 @@ pub(super) async fn complete(bridge: &Bridge, line: &str) -> Result<Vec<Completi
             label: name.into(),
             description: about.into(),
         };
-        return Ok(COMMANDS.iter().filter(|command| command.name.starts_with(line)).map(offer).collect());
+        return Ok(all().filter(|command| command.name.starts_with(line)).map(offer).collect());
     };
-    Ok(match COMMANDS.iter().find(|command| command.name == name).map(|command| &command.argument) {
+    Ok(match all().find(|command| command.name == name).map(|command| &command.argument) {
         None | Some(Argument::Nothing) => Vec::new(),
         Some(Argument::Participant(kinds)) => (live(bridge, kinds).await?.into_iter())
             .filter(|who| who.id != typed && (who.id.starts_with(typed) || who.name.starts_with(typed)))

@@ -1,5 +1,6 @@
 //! The host of a Pi session, which the extension in `pi/` starts and talks to.
 
+mod actor_commands;
 mod commands;
 mod exec;
 mod front;
@@ -148,6 +149,9 @@ impl Bridge {
             (main.model, main.thinking) = (state.model.clone(), state.thinking);
             main.pending_messages = Some(state.pending_messages);
         });
+        if state.interrupted && !self.pi.state.borrow().interrupted {
+            self.host.halt_actors();
+        }
         self.pi.state.send_replace(state);
     }
 
