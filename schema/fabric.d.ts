@@ -151,6 +151,41 @@ declare namespace Fabric {
     setSteeringMode(args: { id: string; mode: QueueMode }): Promise<Receipt>;
     /** Sets whether waiting follow-ups reach an agent together or one for each answer. */
     setFollowUpMode(args: { id: string; mode: QueueMode }): Promise<Receipt>;
+    /** Makes an actor: a named agent that keeps its context and works through a mailbox, one message at a time. */
+    create(args: AgentsCreateArgs): Promise<ActorOrTemplate>;
+    /** Sends an actor a message, and waits for its reply. */
+    ask(args: AgentsAskArgs): Promise<ActorMessage>;
+    /** Puts a message in an actor's mailbox. */
+    tell(args: AgentsTellArgs): Promise<Receipt>;
+    /** Lists the project's actors, or the user's templates. */
+    actors(args?: { scope?: Registry }): Promise<ActorOrTemplate[]>;
+    /** Describes an actor. */
+    actorStatus(args: { id: string }): Promise<ActorInfo>;
+    actorStatus(id: string): Promise<ActorInfo>;
+    /** Gives the newest of what an actor was sent and what it answered, oldest first. */
+    messages(args: AgentsMessagesArgs): Promise<ActorMessage[]>;
+    messages(id: string, options?: Omit<AgentsMessagesArgs, "id">): Promise<ActorMessage[]>;
+    /** Empties an actor's history of messages. Its context and its waiting mail stay. */
+    clearMessages(args: { id: string }): Promise<ActorInfo>;
+    /** Stops an actor and deletes it with its history, or deletes a template. */
+    remove(args: AgentsRemoveArgs): Promise<ActorRemoved>;
+    remove(id: string, options?: Omit<AgentsRemoveArgs, "id">): Promise<ActorRemoved>;
+    /** Sets an actor's model for this session's messages, or the project's default. Without `model` it clears that layer. */
+    setModel(args: { id: string; model?: string; scope?: BindingScope }): Promise<ActorInfo>;
+    /** Sets or clears an actor's reasoning effort, in the same layers as `agents.setModel`. */
+    setThinking(args: { id: string; thinking?: Thinking; scope?: BindingScope }): Promise<ActorInfo>;
+    /** Replaces an actor's tools, from its next activation on. */
+    setTools(args: { id: string; tools: string[]; scope?: Registry }): Promise<ActorOrTemplate>;
+    /** Replaces the session events that activate an actor. */
+    setEvents(args: { id: string; events: HostEvent[]; scope?: Registry }): Promise<ActorOrTemplate>;
+    /** Replaces an actor's instructions, from its next activation on. It keeps its context. */
+    setInstructions(args: { id: string; instructions: string; scope?: Registry }): Promise<ActorOrTemplate>;
+    /** Changes how an actor's replies reach Main. */
+    setDeliveryPolicy(args: { id: string; delivery: Delivery; triggerTurn?: boolean; scope?: Registry }): Promise<ActorOrTemplate>;
+    /** Makes an actor from a template, which `name` or `id` picks. */
+    import(args?: AgentsImportArgs): Promise<ActorInfo>;
+    /** Saves an actor's definition, and none of its history, as a template. */
+    export(args: AgentsExportArgs): Promise<ActorTemplate>;
     /** Describes the caller. */
     self(): Promise<Participant>;
     /** Describes the session at the root of the caller's lineage. */
@@ -198,6 +233,83 @@ declare namespace Fabric {
     model: string;
     /** Looks only among this provider's models. */
     provider?: string;
+  };
+
+  type AgentsCreateArgs = {
+    /** At most 60 letters, digits, spaces and `_.-`. It serves as the actor's `id` too. */
+    name: string;
+    /** Its role, which goes in the system prompt. */
+    instructions: string;
+    /** `pi`, `claude` or `native`. It cannot be changed. */
+    runner?: Runner;
+    transport?: Transport;
+    /** The project's default for this actor; the creator's model when unset. */
+    model?: string;
+    thinking?: Thinking;
+    /** The events of its owner's session that activate it. */
+    events?: HostEvent[];
+    /** The mesh topics that activate it. */
+    topics?: string[];
+    delivery?: Delivery;
+    /** Whether a delivery starts an idle Main. `steer` and `followUp` need it said; the others cannot. */
+    triggerTurn?: boolean;
+    responseMode?: ResponseMode;
+    /** `false` keeps every host event. Otherwise a new one replaces a waiting one of the same name. */
+    coalesce?: boolean;
+    /** The tools that it may use; `agents.defaultTools` by default. */
+    tools?: string[];
+    /** For one activation. Only raises the `agents.timeoutMs` setting. */
+    timeoutMs?: number;
+    /** `false` starts it without `fabric_exec` and without the user's extensions. */
+    extensions?: boolean;
+    /** The actions that it needs. Its mail waits while one is missing, and its programs can call no others. */
+    requires?: Required[];
+    /** Asked before an activation and before its delivery. `false` or `{ valid: false, reason }` drops the work. */
+    validWhile?: Predicate;
+    /** `durable` lets it outlive this session. */
+    residency?: Residency;
+    scope?: Registry;
+  };
+
+  type AgentsAskArgs = {
+    /** An actor's name, its id, or a unique start of that. */
+    id: string;
+    message: string;
+    data?: any;
+    /** For this message alone. */
+    model?: string;
+    thinking?: Thinking;
+  };
+
+  type AgentsTellArgs = {
+    /** An actor's name, its id, or a unique start of that. */
+    id: string;
+    message: string;
+    data?: any;
+    /** For this message alone. */
+    model?: string;
+    thinking?: Thinking;
+  };
+
+  type AgentsMessagesArgs = {
+    id: string;
+    /** 50 by default; 100 are kept. */
+    limit?: number;
+  };
+
+  type AgentsRemoveArgs = { id: string; scope?: Registry };
+
+  type AgentsImportArgs = {
+    name?: string;
+    id?: string;
+    /** The new actor's name; the template's by default. */
+    as?: string;
+  };
+
+  type AgentsExportArgs = {
+    id: string;
+    /** Replaces a template of the same name. */
+    overwrite?: boolean;
   };
 
   type AgentsMembersArgs = {
@@ -398,6 +510,9 @@ declare namespace Fabric {
     /** Describes one action. */
     describe(args: ToolsDescribeArgs): Promise<ActionInfo>;
     describe(ref: string): Promise<ActionInfo>;
+    /** Gives the TypeScript declarations of one provider, or of everything. */
+    types(args?: ToolsTypesArgs): Promise<string>;
+    types(provider?: string): Promise<string>;
     /** Calls an action by its ref, under that action's own approval. */
     call<T = any>(args: ToolsCallArgs): Promise<T>;
     /** Lists the models that this session can use. */
@@ -424,6 +539,11 @@ declare namespace Fabric {
   type ToolsDescribeArgs = {
     /** `provider.action`, or `mcp.server.tool`. */
     ref: string;
+  };
+
+  type ToolsTypesArgs = {
+    /** Such as `agents` or `mesh`. */
+    provider?: string;
   };
 
   type ToolsCallArgs = {
@@ -470,6 +590,146 @@ declare namespace Fabric {
   };
 
   type ActionOutline = { ref: string; name: string; description: string; risk: Risk };
+
+  /** Lines of a log, oldest first. */
+  type ActivationLog = {
+    runId: string;
+    /** How it ended, once it has. */
+    status?: AgentResult;
+    events: LogLine[];
+    hasMore: boolean;
+    /** The cursor of the next older page. */
+    before?: number;
+  };
+
+  type ActorAction = "silent" | "message" | "stop";
+
+  /** An actor as it stands. `model` and `thinking` are what the caller's own messages would run on. */
+  type ActorInfo = {
+    id: string;
+    name: string;
+    rootId: string;
+    status: ActorStatus;
+    runner: Runner;
+    residency: Residency;
+    events: HostEvent[];
+    topics: string[];
+    delivery: Delivery;
+    responseMode: ResponseMode;
+    triggerTurn: boolean;
+    coalesce: boolean;
+    model?: string;
+    thinking?: Thinking;
+    binding: BindingLayer;
+    projectDefaults: BindingLayer;
+    tools?: string[];
+    timeoutMs?: number;
+    extensions?: boolean;
+    requirements: Requirement[];
+    /** Changes with the declarations of the actions that it requires. */
+    capabilityDigest?: string;
+    missingCapabilities?: string[];
+    validWhile?: Predicate;
+    /** How many messages wait, besides the one that it is working on. */
+    queued: number;
+    /** How many messages its history holds. */
+    messages: number;
+    /** Set while mail waits for a person's next input, because of a wake-up loop. */
+    paused?: boolean;
+    /** What all its activations have used. */
+    usage: Usage;
+    createdAt: number;
+    updatedAt: number;
+    lastRunId?: string;
+    lastError?: string;
+    sessionFile: string;
+    logDir: string;
+  };
+
+  type ActorLog = {
+    actorId: string;
+    actorName: string;
+    stopped: boolean;
+    sessionFile: string;
+    logDir: string;
+    /** The newest lines of its whole conversation. */
+    session: LogLine[];
+    sessionHasMore: boolean;
+    sessionBefore?: number;
+    run?: ActivationLog;
+    /** The ids of the activations whose logs are kept, oldest first. */
+    retainedRuns: string[];
+  };
+
+  /** An entry of an actor's history: what it was sent, or what came of that. */
+  type ActorMessage = {
+    id: string;
+    actorId: string;
+    actorName: string;
+    direction: Direction;
+    /** `direct`, `host:<event>` or `mesh:<topic>`. */
+    source: string;
+    createdAt: number;
+    /** The id of the message that this one answers. */
+    replyTo?: string;
+    text?: string;
+    data?: any;
+    action?: ActorAction;
+    runId?: string;
+    usage?: Usage;
+    error?: string;
+    /** Set if `validWhile` dropped the work, for `reason`. */
+    stale?: boolean;
+    reason?: string;
+    /** Set if an earlier activation for the same message was cut off. */
+    repeated?: boolean;
+  };
+
+  /** A live actor or, under `scope: "global"`, a template. */
+  type ActorOrTemplate = ActorInfo | ActorTemplate;
+
+  type ActorRemoved = { removed: boolean };
+
+  type ActorStatus = "idle" | "queued" | "running" | "stopped";
+
+  /** A definition in the user's library, which does nothing until it is imported. */
+  type ActorTemplate = {
+    id: string;
+    /** At most 60 letters, digits, spaces and `_.-`. It serves as the actor's `id` too. */
+    name: string;
+    /** Its role, which goes in the system prompt. */
+    instructions: string;
+    /** `pi`, `claude` or `native`. It cannot be changed. */
+    runner?: Runner;
+    transport?: Transport;
+    /** The project's default for this actor; the creator's model when unset. */
+    model?: string;
+    thinking?: Thinking;
+    /** The events of its owner's session that activate it. */
+    events?: HostEvent[];
+    /** The mesh topics that activate it. */
+    topics?: string[];
+    delivery?: Delivery;
+    /** Whether a delivery starts an idle Main. `steer` and `followUp` need it said; the others cannot. */
+    triggerTurn?: boolean;
+    responseMode?: ResponseMode;
+    /** `false` keeps every host event. Otherwise a new one replaces a waiting one of the same name. */
+    coalesce?: boolean;
+    /** The tools that it may use; `agents.defaultTools` by default. */
+    tools?: string[];
+    /** For one activation. Only raises the `agents.timeoutMs` setting. */
+    timeoutMs?: number;
+    /** `false` starts it without `fabric_exec` and without the user's extensions. */
+    extensions?: boolean;
+    /** The actions that it needs. Its mail waits while one is missing, and its programs can call no others. */
+    requires?: Required[];
+    /** Asked before an activation and before its delivery. `false` or `{ valid: false, reason }` drops the work. */
+    validWhile?: Predicate;
+    /** `durable` lets it outlive this session. */
+    residency?: Residency;
+    createdAt: number;
+    updatedAt?: number;
+  };
 
   type AgentCounts = { total: number; completed: number; failed: number; reused: number };
 
@@ -532,6 +792,11 @@ declare namespace Fabric {
     notCarried?: string[];
   };
 
+  /** A choice of model and effort, either of which may be left to the next layer. */
+  type BindingLayer = { scope: BindingScope; sessionId?: string; model?: string; thinking?: Thinking };
+
+  type BindingScope = "session" | "project";
+
   /** The dollar budget of a tree of agents. */
   type BudgetSummary = { limit: number; spent: number; remaining: number; tokens: number };
 
@@ -556,10 +821,18 @@ declare namespace Fabric {
   /** When a message reaches a model: before its next call, after its answer, or with a person's next prompt. */
   type DeliverAs = "steer" | "followUp" | "nextTurn";
 
-  type Described = AgentResult | Participant;
+  /** Where an actor's replies go: only into its history, or to Main as well. */
+  type Delivery = "mailbox" | "steer" | "followUp" | "nextTurn";
+
+  type Described = AgentResult | ActorInfo | Participant;
+
+  type Direction = "in" | "out";
 
   /** What `pi.bash`, `pi.write` and `pi.edit` give. The text is in `output`. */
   type Envelope = { ok: boolean; output: string; details: any; exitCode?: number; error?: string };
+
+  /** An event of a session. All but `tool_error` have the names of Pi's extension events. */
+  type HostEvent = "resources_discover" | "session_start" | "session_info_changed" | "session_before_switch" | "session_before_fork" | "session_before_compact" | "session_compact" | "session_shutdown" | "session_before_tree" | "session_tree" | "input" | "before_agent_start" | "agent_start" | "agent_end" | "agent_settled" | "turn_start" | "turn_end" | "message_start" | "message_update" | "message_end" | "context" | "before_provider_headers" | "before_provider_request" | "after_provider_response" | "tool_execution_start" | "tool_call" | "tool_execution_update" | "tool_result" | "tool_execution_end" | "tool_error" | "model_select" | "thinking_level_select" | "user_bash";
 
   /** Who signed an event, a write or a message. */
   type Identity = { id: string; name: string; kind: IdentityKind; sessionId?: string };
@@ -597,7 +870,7 @@ declare namespace Fabric {
 
   type LogPart = "session" | "run" | "all";
 
-  type LogView = RunLog;
+  type LogView = RunLog | ActorLog;
 
   type McpResult = { text: string; content: any[]; structuredContent: any };
 
@@ -695,6 +968,9 @@ declare namespace Fabric {
 
   type PhaseMark = { name: string; index: number; id?: string };
 
+  /** The source of a pure, synchronous function. A program passes the function itself. */
+  type Predicate = (facts: { activation: any; current: any }) => boolean | { valid: boolean; reason?: string };
+
   type ProviderInfo = { name: string; description: string };
 
   type ProviderOutline = { name: string; description: string; actions: ActionOutline[] };
@@ -722,11 +998,21 @@ declare namespace Fabric {
     registered: string;
   };
 
+  /** `project` means a live actor, and `global` a template in the user's library. */
+  type Registry = "project" | "global";
+
   type Reloaded = { servers: string[] };
 
   type Replacement = { oldText: string; newText: string; all?: boolean };
 
+  type Required = string | Requirement;
+
+  type Requirement = { ref: string; optional?: boolean };
+
   type Residency = "session" | "durable";
+
+  /** `directive` has the actor answer `{ action, message?, data? }`, so that it can stay silent or stop itself. */
+  type ResponseMode = "text" | "directive";
 
   /** What an approval policy is set for. */
   type Risk = "read" | "write" | "execute" | "network" | "agent";
