@@ -63,6 +63,8 @@ pub struct Executor {
     pub max_nested_result_chars: usize,
     /// How a returned value is written.
     pub result_format: ResultFormat,
+    /// Whether programs and their calls' results are stored. Without that, none can be resumed.
+    pub journal: bool,
 }
 
 impl Default for Executor {
@@ -73,6 +75,7 @@ impl Default for Executor {
             max_output_chars: 100_000,
             max_nested_result_chars: 2_000_000,
             result_format: ResultFormat::Auto,
+            journal: true,
         }
     }
 }

@@ -14,9 +14,14 @@ pub fn run_channel(id: &str) -> String {
     format!("run:{id}")
 }
 
-/// The id of the notice that tells Main of a run's end.
-pub fn run_notice_id(id: &str) -> String {
-    format!("ended:{id}")
+/// The id of the notice that tells Main of a run's end. A run that a resume starts again has another.
+pub fn run_notice_id(run: &Participant) -> String {
+    format!("ended:{}:{}", run.id, run.started_at)
+}
+
+async fn withdraw_notice(tx: &crate::Tx, run_id: &str) -> Result<u64> {
+    let sql = "DELETE FROM inbox WHERE id > ?1 AND id < ?2";
+    tx.execute(sql, params![format!("ended:{run_id}:"), format!("ended:{run_id};")]).await
 }
 
 pub struct NewRun<'a> {
@@ -75,7 +80,7 @@ impl Store {
             }
         }
         if run.again {
-            inbox::remove(&mut tx, &run_notice_id(&run.summary.id)).await?;
+            withdraw_notice(&tx, &run.summary.id).await?;
         }
         let sql = "INSERT INTO runs (id, record, worktree, announce) VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT (id) DO UPDATE SET record = ?2, worktree = ?3, announce = ?4";
@@ -145,9 +150,9 @@ impl Store {
 
     /// Makes sure that Main is not told of a run's end, whether or not it has ended.
     pub async fn silence_run(&self, id: &str) -> Result<()> {
-        let mut tx = self.begin().await?;
+        let tx = self.begin().await?;
         tx.execute("UPDATE runs SET announce = 0 WHERE id = ?1", params![id]).await?;
-        inbox::remove(&mut tx, &run_notice_id(id)).await?;
+        withdraw_notice(&tx, id).await?;
         tx.commit().await
     }
 

@@ -74,6 +74,15 @@ impl Log {
         }
     }
 
+    /// From now on nothing is kept.
+    pub fn give_up(&self) {
+        self.queue.lock().place = Place::Nowhere;
+    }
+
+    pub fn is_given_up(&self) -> bool {
+        self.queue.lock().place == Place::Nowhere
+    }
+
     pub fn is_on_disk(&self) -> bool {
         self.queue.lock().place == Place::Disk
     }

@@ -128,6 +128,9 @@ impl Opening {
             }
             None => {
                 let log = Log::new(host.clone(), host.first_head(id, &call.caller, 1)?, 0);
+                if !call.settings.executor.journal {
+                    log.give_up();
+                }
                 let past = Past { program_id: id.clone(), attempt: 1, ..Past::default() };
                 let journal = Journal::new(log, past, Usage::default());
                 let stored = Stored::first(&host, &call.caller, request, 1);

@@ -38,7 +38,8 @@ impl<'a> Step<'a> {
     /// `None` for a call that is not journalled. Equal calls are counted here, in the order in which they were made.
     pub fn of(call: &'a Call, reference: &'a str, arguments: &'a Value, effect: Effect) -> Option<Self> {
         let program = call.program.as_ref().filter(|_| effect != Effect::Repeat)?;
-        let (journal, asked) = (program.journal.get()?, Asked { reference, arguments, effect });
+        let journal = program.journal.get().filter(|journal| !journal.log.is_given_up())?;
+        let asked = Asked { reference, arguments, effect };
         let key = journal.state.lock().counts.next(&program.id, entry::content(reference, arguments));
         let path = files::path_of(call, asked);
         Some(Self { program, journal, asked, key, former: None, path, fingerprint: None, expected: None })

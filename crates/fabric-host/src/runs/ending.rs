@@ -123,7 +123,7 @@ pub(super) fn notice(summary: &Participant, record: &RunRecord, max_chars: usize
         text += &format!("\n\n[This is only the start. agents.wait({{ id: \"{id}\" }}) gives the whole text.]");
     }
     Notice {
-        id: run_notice_id(id),
+        id: run_notice_id(summary),
         from: summary.identity(),
         text: text.trim_end().into(),
         data: None,
