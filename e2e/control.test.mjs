@@ -152,6 +152,19 @@ test("racing processes, some killed on a seeded schedule, lose no update and win
   assert.ok(won.every((n) => n <= value) && value - won.length <= victims.length, `${won.length} acknowledged, ${value} counted`);
 });
 
+sqliteOnly("a command that is suspended with Ctrl-Z while it writes blocks nobody", async (world) => {
+  const writer = world.start('await pi.bash("echo $PPID > writer.pid; touch writer.reached"); for (;;) await mesh.put({ key: "busy", value: "x".repeat(100_000) });');
+  await reached(world, "writer");
+  const isStopped = () => readFileSync(`/proc/${world.file("writer.pid").trim()}/stat`, "utf8").includes(") T ");
+  for (let round = 1; round <= 10; round++) {
+    writer.kill("SIGTSTP");
+    await until("the command to stop", isStopped);
+    assert.equal((await command(world, "mesh", "put", "free", "1")).value.version, round);
+    writer.kill("SIGCONT");
+    await command(world, "mesh", "get", "free");
+  }
+});
+
 sqliteOnly("a store that stays locked gives an error, not a hang", async (world) => {
   await command(world, "mesh", "put", "k", "1");
   const db = new DatabaseSync(stateFile(world, "store.db"));

@@ -42,6 +42,13 @@ test("a recursive child's tool allowlist holds in its programs and for its own c
   assert.deepEqual([value, world.file("direct")], ["demo\n,denied,denied,ls,read", undefined]);
 });
 
+test("what a recursive child has spawned or left running ends with it", async (world) => {
+  const inner = `await pi.bash("sleep 600 >/dev/null 2>&1 & echo $! > job.pid"); return (await agents.spawn({ task: "${script({ sleep: 600_000 })}" })).id;`;
+  const { value } = await world.run(`const { text: id } = await rlm.query({ task: ${nested(inner)} });
+    return [(await agents.status({ id })).status, (await pi.bash("grep -c . /proc/$(cat job.pid)/cmdline", { settle: true })).ok];`);
+  assert.deepEqual(value, ["stopped", false]);
+});
+
 test("a denied risk narrows a child's default tools, and naming such a tool is refused", async (world) => {
   const { value } = await world.run(`return [await agent(script({ say: "$tools" })), await agent("x", { tools: ["bash"] }).catch((error) => error.message)];`, "-c", "approvals.execute=deny");
   assert.equal(value[0], "edit,find,grep,ls,read,write");

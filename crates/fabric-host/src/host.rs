@@ -261,7 +261,7 @@ impl Host {
     pub async fn stop_agents(&self, reason: &str) {
         self.closing.store(true, Ordering::Relaxed);
         self.programs.abort_all();
-        tokio::join!(self.runs.stop_all(reason), self.suspend_actors());
+        tokio::join!(self.runs.stop_where(reason, |_| true), self.suspend_actors());
     }
 
     /// Stops this host's programs and agents, leaves the directory, and ends every process that it started.

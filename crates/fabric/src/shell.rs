@@ -9,6 +9,7 @@ use fabric_api::{Notice, Result, error};
 use fabric_host::config::{Project, Sources, parse_override};
 use fabric_host::{FrontEnd, Host, HostOptions, Role, Root};
 use parking_lot::Mutex;
+use rustix::process::{Signal, getpid, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -34,6 +35,7 @@ impl SettingFlags {
 
     /// The host of a command. One that only looks or steers is not `listed` as a participant.
     pub fn host(&self, listed: bool) -> Result<Arc<Host>> {
+        suspend_between_writes()?;
         new_host(Role::Root(Root { listed, ..self.root("shell")? }), Arc::new(Shell::default()))
     }
 }
@@ -45,6 +47,17 @@ pub fn new_host(role: Role, front: Arc<dyn FrontEnd>) -> Result<Arc<Host>> {
         executable: std::env::current_exe()?,
         extension: crate::embedded::extension,
     }))
+}
+
+/// Ctrl-Z takes effect from the event loop, where this process holds no lock that other hosts wait for.
+fn suspend_between_writes() -> Result<()> {
+    let mut requests = signal(SignalKind::from_raw(Signal::TSTP.as_raw()))?;
+    tokio::spawn(async move {
+        while requests.recv().await.is_some() {
+            _ = kill_process(getpid(), Signal::STOP);
+        }
+    });
+    Ok(())
 }
 
 /// Resolves at Ctrl-C, a hang-up or SIGTERM. They are caught from this call on.

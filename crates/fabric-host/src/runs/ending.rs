@@ -23,6 +23,11 @@ impl Driver {
         if let Some(conversation) = self.conversation.take() {
             conversation.close().await;
         }
+        if self.plan.recursive {
+            let (host, id) = (&self.call.host, self.run.id());
+            host.runs.stop_where("its parent ended", |run| run.parent_id.as_deref() == Some(id)).await;
+            host.tools.sweep(id).await;
+        }
         self.place = None;
         let mut record = self.run.record();
         match result {

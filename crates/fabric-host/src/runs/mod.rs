@@ -19,7 +19,7 @@ mod turns;
 
 use std::collections::HashMap;
 
-use fabric_api::{Result, error};
+use fabric_api::{Participant, Result, error};
 use parking_lot::Mutex;
 
 pub(crate) use self::actions::{consult, mark_awaited};
@@ -49,8 +49,9 @@ impl Runs {
         self.get(id).ok_or_else(|| error!(Refused, "the agent {id} has ended, or another session owns it"))
     }
 
-    pub async fn stop_all(&self, reason: &str) {
-        let runs: Vec<Run> = self.live.lock().values().cloned().collect();
+    /// Stops the runs whose entry `matches`, and waits until they have ended.
+    pub async fn stop_where(&self, reason: &str, matches: impl Fn(&Participant) -> bool) {
+        let runs: Vec<Run> = self.live.lock().values().filter(|run| matches(&run.0.entry)).cloned().collect();
         runs.iter().for_each(|run| run.stop(reason));
         for run in runs {
             run.ended().await;

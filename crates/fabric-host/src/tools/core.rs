@@ -94,7 +94,7 @@ impl Perform for Bash {
     async fn perform(self, call: &Call) -> Result<Envelope> {
         match call.route::<Self>()? {
             Route::Session(session) => session.bash(self).await,
-            Route::Own(toolbox) => Toolbox { env: call.host.command_env()?, ..toolbox }.bash(self).await,
+            Route::Own(toolbox) => Toolbox { env: call.host.command_env(&call.caller)?, ..toolbox }.bash(self).await,
         }
     }
 }

@@ -6,6 +6,8 @@ mod loadout;
 mod mcp;
 mod session;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use fabric_api::{Access, Result, Risk};
@@ -15,17 +17,25 @@ use parking_lot::Mutex;
 
 pub(crate) use self::core::{ReadGate, tool_risk};
 pub(crate) use self::session::ExtensionCall;
-use crate::Host;
 use crate::dispatch::Call;
+use crate::{Caller, Host};
 
 #[derive(Default)]
 pub(crate) struct Tools {
-    /// Carried by the commands and servers of this host's own programs, which so end with it.
-    marker: Mutex<Option<Marker>>,
+    /// What the commands and servers of each caller's programs carry, so that they end with that caller.
+    markers: Mutex<HashMap<String, Marker>>,
     servers: Mutex<Option<Arc<Servers>>>,
 }
 
 impl Tools {
+    /// Ends whatever a caller's commands have left running.
+    pub async fn sweep(&self, caller_id: &str) {
+        let marker = self.markers.lock().remove(caller_id);
+        if let Some(marker) = marker {
+            marker.sweep().await;
+        }
+    }
+
     pub async fn close(&self) {
         let servers = self.servers.lock().take();
         if let Some(servers) = servers {
@@ -35,11 +45,10 @@ impl Tools {
 }
 
 impl Host {
-    fn command_env(&self) -> Result<Vec<(String, String)>> {
-        let mut marker = self.tools.marker.lock();
-        Ok(match &*marker {
-            Some(marker) => marker.env(),
-            None => marker.insert(self.supervisor.mark()?).env(),
+    fn command_env(&self, caller: &Caller) -> Result<Vec<(String, String)>> {
+        Ok(match self.tools.markers.lock().entry(caller.identity.id.clone()) {
+            Entry::Occupied(marker) => marker.get().env(),
+            Entry::Vacant(place) => place.insert(self.supervisor.mark()?).env(),
         })
     }
 }
