@@ -42,7 +42,11 @@ impl Host {
         }
         let (files, directory) = (self.server_files()?, self.config.project().config_dir.clone());
         let timeout = Duration::from_millis(settings.mcp.call_timeout_ms);
-        let started = Servers::new(files, directory, self.command_env()?, timeout, Box::new(|_, _| {}));
+        let host = Arc::downgrade(&self.arc());
+        let on_state = Box::new(move |server: &str, state: &str| {
+            host.upgrade().inspect(|host| host.announce_component("mcp", server, state));
+        });
+        let started = Servers::new(files, directory, self.command_env(&self.caller())?, timeout, on_state);
         Ok(servers.insert(Arc::new(started)).clone())
     }
 
