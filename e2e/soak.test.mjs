@@ -1,0 +1,97 @@
+// Commands, a Pi session and a durable actor under seeded kills, suspensions and provider errors.
+// SOAK_KILLS and SOAK_SEED make it longer or different.
+import assert from "node:assert/strict";
+import { readFileSync, readdirSync } from "node:fs";
+import { test } from "node:test";
+import { command } from "./harness/cli.mjs";
+import { ownWorld, start } from "./harness/sessions.mjs";
+import { PRELUDE, sleep, until } from "./harness/world.mjs";
+
+const KILLS = Number(process.env.SOAK_KILLS ?? 20);
+const COMMANDS = 3;
+const REPLY_COST = 0.11;
+
+let state = Number(process.env.SOAK_SEED ?? 1);
+const random = (below) => (state = (state * 48271) % 2147483647) % below;
+
+/** Prints what has been acknowledged to it. `tag` makes its keys, letters and tasks unique. */
+const work = (tag, rounds) => `${PRELUDE} for (let i = 0; i < ${rounds}; i++) {
+  const name = "${tag}-" + i;
+  await mesh.put({ key: "soak/" + name, value: i, ifVersion: 0 }); print("put " + name);
+  await agents.tell({ id: "clerk", message: "letter " + name + "." }).then(() => print("told " + name), () => {});
+  const steps = [[{ say: "ok" }], [{ status: 400 }], [{ tool: "bash", args: { command: "sleep 600 >/dev/null 2>&1 &" } }, { say: "ok" }]][i % 3];
+  const { id, status } = await agents.run({ task: "task " + name + " " + script(...steps) }); print("ran " + id + " " + status);
+}`;
+
+const readProc = (pid, file) => { try { return readFileSync(`/proc/${pid}/${file}`, "utf8"); } catch { return ""; } };
+const running = (world, subcommand) => world.processes().filter((pid) => readProc(pid, "cmdline").split("\0")[1] === subcommand);
+
+test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 120_000 + KILLS * 5000 }, async (t) => {
+  const world = await ownWorld(t, { config: { agents: { runner: "native", maxPerExecution: 1e6 }, mesh: { maxReadEvents: 1e6 } } });
+  const value = async (code) => (await command(world, "run", "-e", code)).value.value;
+  const pi = await start(world);
+  await pi.agents.create({ name: "clerk", instructions: "File letters.", residency: "durable", tools: [], extensions: false });
+  const [piHost] = running(world, "pi-host");
+  const footprint = () => [readdirSync(`/proc/${piHost}/fd`).length, Number(readProc(piHost, "status").match(/RssAnon:\s+(\d+)/)[1]) / 1024];
+
+  const [printed, live] = [[], []];
+  let started = 0;
+  const launch = () => world.fabric(["run", "-e", work(`c${started++}`, 1e6)]);
+  const inPi = async () => printed.push((await pi.call("fabric_exec", { code: work(`p${started++}`, 3) })).text);
+  const lastReply = () => value('return (await mesh.read({ topic: "fabric.actor.output", limit: 1 }))[0]?.sequence ?? 0;');
+  await inPi();
+  const before = footprint();
+  for (let i = 0; i < COMMANDS; i++) live.push(launch());
+  let replyAtLastKill = 0;
+  for (let kills = 0; kills < KILLS; ) {
+    await sleep(random(300));
+    const [fate, place] = [random(10), random(COMMANDS)];
+    if (fate < 6) {
+      live[place].kill("SIGKILL");
+      printed.push((await live[place]).stderr);
+      live[place] = launch();
+      kills++;
+    } else if (fate < 7) {
+      live[place].kill("SIGTSTP");
+      await inPi();
+      live[place].kill("SIGCONT");
+    } else if (fate < 9 && (await lastReply()) > replyAtLastKill) {
+      // A letter whose activation is cut off twice is given up, so the actor gets to answer between its deaths.
+      for (const pid of running(world, "__resident")) { try { process.kill(pid, "SIGKILL"); } catch { /* it has just ended */ } }
+      replyAtLastKill = await lastReply();
+      kills++;
+    }
+  }
+  for (const each of live) each.kill("SIGKILL");
+  printed.push(...(await Promise.all(live)).map(({ stderr }) => stderr));
+  await until("the actor to drain", async () => (await pi.agents.actorStatus({ id: "clerk" })).status === "idle", 120_000);
+  const after = footprint();
+
+  const acknowledged = (verb) => printed.flatMap((text) => text.match(new RegExp(`(?<=^${verb} ).*$`, "gm")) ?? []);
+  assert.deepEqual(printed.flatMap((text) => text.match(/^(error|warning).*/gim) ?? []), []);
+  const keys = new Set(await value('return (await mesh.list({ prefix: "soak/", limit: 1e6 })).map((entry) => entry.key);'));
+  assert.deepEqual(acknowledged("put").filter((name) => !keys.has(`soak/${name}`)), []);
+
+  const replies = await value('return (await mesh.read({ topic: "fabric.actor.output", after: 0, limit: 1e6 })).map((event) => event.text);');
+  const answered = replies.map((text) => text.match(/letter (\S+)\./)[1]);
+  assert.equal(new Set(answered).size, answered.length, "no letter is answered twice");
+  assert.deepEqual(new Set(acknowledged("told")).difference(new Set(answered)), new Set());
+
+  const outcomes = acknowledged("ran").map((line) => line.split(" "));
+  const cutOff = (await command(world, "ps", "--all")).value.filter(({ kind }) => kind === "agent").map(({ id }) => [id, "failed"]);
+  const check = `const wrong = []; for (const [id, status] of ${JSON.stringify([...outcomes, ...cutOff])})
+    if ((await agents.status({ id })).status !== status) wrong.push(id); return wrong;`;
+  assert.deepEqual(JSON.parse((await world.fabric(["run", "--json", "-"], { input: check })).stdout).value, []);
+
+  // A killed host takes the replies of its last moments with it: those in flight, and those of one unsaved batch.
+  const refused = world.model.requests.filter(({ turns }) => turns.at(-1).text.includes("status%22%3A400")).length;
+  const counted = (await command(world, "cost")).value.reduce((sum, { usage }) => sum + usage.cost, 0);
+  const uncounted = world.model.requests.length - refused - Math.round(((await pi.send({ type: "get_session_stats" })).assistantMessages * REPLY_COST + counted) / REPLY_COST);
+  assert.ok(uncounted >= 0 && uncounted <= 2 * (KILLS + COMMANDS), `${uncounted} replies are not counted`);
+
+  assert.ok(after[0] <= before[0] + 8 && after[1] <= before[1] + 30, `descriptors and MB went from ${before} to ${after}`);
+  await pi.agents.remove({ id: "clerk" });
+  await pi.quit();
+  await until("every process to end", () => world.processes().length === 0, 40_000);
+  t.diagnostic(`${keys.size} writes, ${answered.length} letters, ${outcomes.length} runs, ${cutOff.length} cut off, ${uncounted} replies uncounted`);
+});
