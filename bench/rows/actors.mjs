@@ -1,8 +1,17 @@
 // Messages to actors and to other sessions.
-import { ok } from "node:assert";
-import { sleep, until } from "../../e2e/harness/world.mjs";
+import { deepStrictEqual as equal, ok } from "node:assert";
+import { script, sleep, until } from "../../e2e/harness/world.mjs";
 import { elapsed, warmMedian } from "../lib/figures.mjs";
 import { asked, hello, timed, warm } from "../lib/session.mjs";
+
+/** One activation claims the next task with a compare-and-swap, and asks for another while any is left. */
+const CLAIM = `for (;;) {
+  const next = await mesh.get({ key: "next" });
+  if (next.value === 2000) return "none left";
+  if (!(await mesh.put({ key: "next", value: next.value + 1, ifVersion: next.version }).catch(() => null))) continue;
+  await mesh.put({ key: "claims/" + next.value, value: 1, ifVersion: 0 });
+  return (await agents.tell({ id: (await mesh.self()).id, message: "Claim another." })).queued;
+}`;
 
 /** @type {Record<string, import("../bench.mjs").Row>} */
 export default {
@@ -27,6 +36,39 @@ export default {
       return request.at - sent;
     });
   } },
+
+  watched: {
+    about: "Main streams 20,000 chunks while an actor watches message_update; .alone has no actor",
+    units: { watched: "ms", "watched.alone": "ms" },
+    async run(world) {
+      const pi = await warm(world);
+      const stream = () => warmMedian(3, () => elapsed(() => pi.prompt(script({ say: "word ".repeat(20000), chunks: 20000 }))));
+      const alone = await stream();
+      await pi.run(`return agents.create({ name: "watcher", instructions: script({ say: "seen" }), events: ["message_update"], extensions: false });`);
+      const watched = await stream();
+      await until("the actor's request", () => asked(world, "message_update")[0], 60_000);
+      return [watched, alone];
+    },
+  },
+
+  swarm: {
+    about: "200 native actors claim 2,000 tasks, one in each two-turn activation, 16 at a time",
+    command: true,
+    config: { agents: { runner: "native", maxConcurrent: 16, maxPerExecution: 200 }, mesh: { maxReadEvents: 5000 } },
+    async run(world) {
+      const instructions = script({ tool: "fabric_exec", args: { code: CLAIM } }, { say: "claimed" });
+      const ms = await elapsed(async () => {
+        const { code, stderr } = await world.fabric(["run", "-s", `role=${instructions}`, "-e", `
+          await mesh.put({ key: "next", value: 0 });
+          for (let i = 0; i < 200; i++) await agents.create({ name: "bee " + i, instructions: π.role, topics: ["start"], tools: [] });
+          await mesh.publish({ topic: "start" });`]);
+        equal(code, 0, stderr);
+      });
+      const { stdout } = await world.fabric(["run", "-e", 'return (await mesh.list({ prefix: "claims/", limit: 5000 })).length;']);
+      equal([Number(stdout), world.model.requests.length], [2000, 2 * 2200]);
+      return ms;
+    },
+  },
 
   steer: { about: "an acknowledged steer to another session", async run(world) {
     const [pi, other] = [await warm(world), await warm(world)];
