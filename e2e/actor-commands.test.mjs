@@ -111,3 +111,10 @@ test("mail waits while the budget is spent, and an ask says why", async (t) => {
   assert.deepEqual(value, ["budget", 1]);
   assert.equal(world.model.requests.length, 1);
 });
+
+test("the end of an activation is a lifecycle event of its actor", async (t) => {
+  const { stderr } = await run(await ownWorld(t), `${create("worker", [{ say: "done" }])}
+    await agents.subscribe({ from: "worker", events: ["run.completed"], delivery: "followUp", triggerTurn: false });
+    await agents.ask({ id: "worker", message: "go" });`);
+  assert.match(stderr, /actor worker[^]*run\.completed/);
+});

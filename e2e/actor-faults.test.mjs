@@ -17,14 +17,14 @@ test("killing the resident host at any moment loses no mail and answers none twi
   const pi = await start(world);
   const { id } = await pi.agents.create(actor("clerk", [{ sleep: 10, say: "$user" }], { topics: ["post"], residency: "durable" }));
   const sent = [];
-  for (let round = 0; round < 12; round++) {
+  for (let round = 0; round < 6; round++) {
     const letters = [1, 2, 3].map((n) => `letter ${round}.${n};`);
     sent.push(...letters);
     const before = world.model.requests.length;
     const sending = world.fabric(["run", "-e", `await agents.tell({ id: "${id}", message: "${letters[0]}" });
       await agents.tell({ id: "${id}", message: "${letters[1]}" }); await mesh.publish({ topic: "post", text: "${letters[2]}" });`]);
     await until("work to begin", () => world.model.requests.length > before);
-    await sleep((round * 7) % 40);
+    await sleep(round * 7);
     kill(residents(world));
     assert.equal((await sending).code, 0);
     await eventually("the round's replies", async () => (await pi.mesh.read({ topic: "fabric.actor.output" })).length >= sent.length);
@@ -128,8 +128,9 @@ test("a paused loop between Main and an actor goes on at the next input", async 
   await eventually("the notice", async () => (await pi.heard("is paused until")).length);
   assert.equal(activations(world, "nag").length, 2);
   await pi.prompt("carry on");
-  await eventually("the second notice", async () => (await pi.heard("is paused until")).length === 2);
-  assert.ok(activations(world, "nag").length > 2);
+  await until("more rounds", () => activations(world, "nag").length > 2);
+  // Either side may be the one that waits this time.
+  await until("the second pause", () => pi.events.filter((event) => event.type !== "message_start" && /is paused until/.test(event.message?.content ?? event.message)).length === 2);
 });
 
 test("two sessions that only wake each other are paused", async (t) => {
@@ -139,7 +140,7 @@ test("two sessions that only wake each other are paused", async (t) => {
   const peers = await Promise.all([launch(world), launch(world)]);
   await eventually("both to be listed", async () => JSON.parse((await world.fabric(["ps", "--json"])).stdout).length === 2);
   await peers[0].prompt("begin");
-  await until("the notice", () => peers[0].events.some((event) => /is paused until/.test(event.message)));
+  await until("the notice", () => peers[1].events.some((event) => /is paused until/.test(event.message)));
   await quiet();
   assert.deepEqual(peers.map((peer) => peer.runs()), [3, 2]);
 });

@@ -206,5 +206,5 @@ fn has_images(mail: &Mail) -> bool {
 fn fixed_settings(parent: &Call, plan: &Plan) -> String {
     let launch = &plan.launch;
     let guidance = guidance(&parent.settings, launch.model.as_deref().unwrap_or_default(), GuidanceTarget::Participant);
-    json!([launch.role, guidance, launch.tools, launch.extensions, launch.metered, &*parent.caller]).to_string()
+    json!([launch.role, guidance, launch.tools, &*parent.caller, &*parent.settings]).to_string()
 }

@@ -1,8 +1,9 @@
 //! How a run ends: by its driver, or by whoever finds that its host has died.
 
+use fabric_api::actions::lifecycle::Lifecycle;
 use fabric_api::text::{head, word};
 use fabric_api::{DeliverAs, LogEvent, Notice, Participant, Result, RunRecord, RunStatus, error, now};
-use fabric_store::{StoredRun, run_notice_id};
+use fabric_store::{Occurrence, StoredRun, run_notice_id};
 use serde_json::Value;
 
 use super::PROGRAM_RUNNER;
@@ -68,10 +69,15 @@ impl Driver {
     async fn store(&mut self, record: &RunRecord) -> Result<()> {
         let (host, summary) = (&self.call.host, summarize(&self.run.0.entry, record));
         let store = host.store().await?;
-        host.recorder.save(store).await?;
         if self.plan.activation.is_some() {
-            return Ok(());
+            let (status, source) = (record.handle.status, self.source().to_owned());
+            if let Some(event) = Lifecycle::of_outcome(status) {
+                let run = Some((record.handle.id.clone(), status));
+                host.recorder.occurrence(Occurrence { source, event, at: record.updated_at, run, data: None });
+            }
+            return host.recorder.save(store).await;
         }
+        host.recorder.save(store).await?;
         let worktree = self.plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
         // A session that is closing stops its own children, which is no news to it.
         let announced =

@@ -10,7 +10,7 @@ use crate::{Db, Letter, Store, inbox, ledger_channel, params, turns};
 /// How many activations' logs an actor keeps.
 const KEPT_RUNS: usize = 10;
 
-/// Which mail may run now.
+/// Which mail may run now. An ask always may: asks alone form no loop, and their senders are waiting.
 #[derive(Clone, Copy)]
 pub struct Gate {
     pub max_depth: i64,
@@ -58,13 +58,12 @@ impl StoredActor {
 }
 
 async fn first_due(db: &Db, id: &str, gate: Gate) -> Result<Option<String>> {
-    let sql = match gate.asks_only {
-        false => "SELECT id FROM inbox WHERE recipient = ?1 AND depth <= ?2 ORDER BY sequence LIMIT 1",
-        true => {
-            "SELECT id FROM inbox JOIN asks USING (id) WHERE recipient = ?1 AND depth <= ?2 ORDER BY sequence LIMIT 1"
-        }
-    };
-    db.first(sql, params![mailbox(id), gate.max_depth]).await?.map(|row| row.get(0)).transpose()
+    let sql = "SELECT id FROM inbox WHERE recipient = ?1
+        AND (depth <= ?2 OR EXISTS (SELECT 1 FROM asks WHERE asks.id = inbox.id)) ORDER BY sequence LIMIT 1";
+    db.first(sql, params![mailbox(id), if gate.asks_only { -1 } else { gate.max_depth }])
+        .await?
+        .map(|row| row.get(0))
+        .transpose()
 }
 
 impl Store {

@@ -153,6 +153,8 @@ async fn deep_mail_waits_for_a_person_and_holds_up_no_other() {
         }
         assert!(store.next_mail(&id, Gate { asks_only: true, ..OPEN }).await.unwrap().is_none());
         assert_eq!([work(&store, &id).await, work(&store, &id).await], [Some(json!({ "message": "root" })), None]);
+        store.ask_actor(&id, "ask", mail(identity("looper")), "root", 9).await.unwrap();
+        assert_eq!(work(&store, &id).await, Some(json!({ "message": "hello" })));
         store.release_mail("root").await.unwrap();
         assert_eq!(work(&store, &id).await, Some(json!({ "message": "looper" })));
     })
