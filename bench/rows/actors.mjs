@@ -4,13 +4,14 @@ import { script, sleep, until } from "../../e2e/harness/world.mjs";
 import { elapsed, warmMedian } from "../lib/figures.mjs";
 import { asked, hello, timed, warm } from "../lib/session.mjs";
 
-/** One activation claims the next task with a compare-and-swap, and asks for another while any is left. */
-const CLAIM = `for (;;) {
-  const next = await mesh.get({ key: "next" });
-  if (next.value === 2000) return "none left";
-  if (!(await mesh.put({ key: "next", value: next.value + 1, ifVersion: next.version }).catch(() => null))) continue;
-  await mesh.put({ key: "claims/" + next.value, value: 1, ifVersion: 0 });
-  return (await agents.tell({ id: (await mesh.self()).id, message: "Claim another." })).queued;
+/** One activation claims the next task of a queue that ten actors share, and asks for another while any is left. */
+const CLAIM = `const { id, name } = await mesh.self(), key = "queues/" + (name.slice(4) % 20);
+for (;;) {
+  const { value = 0, version = 0 } = (await mesh.get({ key })) ?? {};
+  if (value === 100) return "none left";
+  if (!(await mesh.put({ key, value: value + 1, ifVersion: version }).catch(() => null))) continue;
+  await mesh.put({ key: "claims/" + key + "/" + value, value: name, ifVersion: 0 });
+  return (await agents.tell({ id, message: "Claim another." })).queued;
 }`;
 
 /** @type {Record<string, import("../bench.mjs").Row>} */
@@ -59,7 +60,6 @@ export default {
       const instructions = script({ tool: "fabric_exec", args: { code: CLAIM } }, { say: "claimed" });
       const ms = await elapsed(async () => {
         const { code, stderr } = await world.fabric(["run", "-s", `role=${instructions}`, "-e", `
-          await mesh.put({ key: "next", value: 0 });
           for (let i = 0; i < 200; i++) await agents.create({ name: "bee " + i, instructions: π.role, topics: ["start"], tools: [] });
           await mesh.publish({ topic: "start" });`]);
         equal(code, 0, stderr);
