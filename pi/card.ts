@@ -7,7 +7,7 @@ const BRIEF_LINES = 6;
 const BRIEF_CHARS = 500;
 
 /** Pi crashes on a line that is wider than the terminal. */
-function fitted(lines: string[], wrap: boolean): Component {
+export function fitted(lines: string[], wrap: boolean): Component {
   let drawn: { width: number; lines: string[] } | undefined;
   const fit = (line: string, width: number) => (wrap ? wrapTextWithAnsi(line, width) : [line]).map((part) => truncateToWidth(part, width, "…"));
   return {

@@ -1,4 +1,5 @@
 // What the host can ask of Pi.
+import { openDashboard, setWidget } from "./screen.ts";
 import { notify, type Session } from "./session.ts";
 import type { Recorded, ToolOutcome, ToPi } from "./wire.ts";
 
@@ -7,6 +8,9 @@ type Handlers = { [Type in ToPi["type"]]: (session: Session, request: Extract<To
 const handlers: Handlers = {
   listen: (session, { events, hooks }) => session.events.listen(events, hooks),
   progress: ({ calls }, { callId, details }) => calls.get(callId)?.onUpdate?.({ content: [], details }),
+  widget: ({ ctx }, { lines }) => setWidget(ctx, lines),
+  openDashboard: (session, _, signal) => openDashboard(session, signal),
+  drawDashboard: ({ dashboard }, { lines }) => dashboard?.draw(lines),
 
   async executeTool({ calls }, request, signal): Promise<ToolOutcome> {
     const call = calls.get(request.callId);

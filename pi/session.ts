@@ -4,6 +4,7 @@ import { type ExtensionAPI, type ExtensionContext, parseArgs } from "@earendil-w
 import { Events } from "./events.ts";
 import { findBinary, Link, messageOf, type Owner, PACKAGE } from "./link.ts";
 import { serve } from "./requests.ts";
+import { type Dashboard, setWidget } from "./screen.ts";
 import { type Call, TOOL } from "./tool.ts";
 import type { FromPi, ToPi } from "./wire.ts";
 
@@ -23,6 +24,7 @@ export class Session implements Owner {
   /** The running `fabric_exec` calls, by id. */
   readonly calls = new Map<string, Call>();
   isOff = false;
+  dashboard?: Dashboard;
   private run: "active" | "finished" | "interrupted" = "finished";
   private recheck?: NodeJS.Timeout;
   private link?: Link;
@@ -58,7 +60,7 @@ export class Session implements Owner {
       const approved = flags.projectTrustOverride === true;
       this.link = new Link(binary, TOOL.protocol);
       // A host that cannot start exits, and `lost` says why.
-      this.link.ask({ type: "start", cwd: ctx.cwd, sessionId, reason, hasUi: ctx.hasUI, trusted, approved, limitsTools }).catch(() => {});
+      this.link.ask({ type: "start", cwd: ctx.cwd, sessionId, reason, hasUi: ctx.hasUI, hasScreen: ctx.mode === "tui", trusted, approved, limitsTools }).catch(() => {});
       this.sync();
     }
     this.link.setOwner(this);
@@ -114,6 +116,7 @@ export class Session implements Owner {
   }
 
   lost(cause: string, hadStarted: boolean): void {
+    if (this.ctx.mode === "tui") setWidget(this.ctx, []);
     this.deaths = [...this.deaths.filter((at) => at > Date.now() - 60_000), Date.now()];
     if (!hadStarted) return this.giveUp(`${findBinary()} did not start (${cause})`);
     if (this.deaths.length >= MAX_DEATHS) return this.giveUp(`its host keeps dying (${cause})`);

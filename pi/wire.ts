@@ -12,6 +12,7 @@ export type FromPi =
   | { type: "prepare" }
   | { type: "exec"; callId: string; arguments: any }
   | { type: "command"; line: string }
+  | { type: "screen"; input: ScreenInput }
   | { type: "complete"; line: string };
 
 export type Start = {
@@ -20,6 +21,8 @@ export type Start = {
   /** The reason of Pi's `session_start`; absent when a host is started in place of one that died. */
   reason?: string;
   hasUi: boolean;
+  /** Whether Pi runs in a terminal, where it can show components. */
+  hasScreen: boolean;
   /** `isProjectTrusted()`, which is also true when Pi had nothing to ask about. */
   trusted: boolean;
   /** Whether Pi was started with `--approve`. */
@@ -48,9 +51,17 @@ export type ToolList = {
   pending: string[];
 };
 
+export type ScreenInput =
+  | { kind: "key"; name: string }
+  | { kind: "paste"; text: string }
+  | { kind: "resize"; width: number; height: number };
+
 export type ToPi =
   | { type: "listen"; events: string[]; hooks: string[] }
   | { type: "progress"; callId: string; details: ExecDetails }
+  | { type: "widget"; lines: CardLine[] }
+  | { type: "openDashboard" }
+  | { type: "drawDashboard"; lines: string[] }
   | { type: "executeTool"; callId: string; name: string; arguments: any }
   | { type: "awaitTools"; namespaces: string[] }
   | { type: "sendMessage"; message: CustomMessage; deliverAs: DeliverAs; triggerTurn: boolean }

@@ -778,6 +778,8 @@ declare namespace Fabric {
     access?: Access;
     usage: Usage;
     startedAt: number;
+    /** When it stopped waiting to start. */
+    runningAt?: number;
     updatedAt: number;
     finishedAt?: number;
     currentTool?: string;
@@ -944,10 +946,14 @@ declare namespace Fabric {
     transport: string;
     capabilities: Capability[];
     cwd?: string;
+    /** The branch of an agent's worktree. */
+    branch?: string;
     sessionId?: string;
     model?: string;
     thinking?: Thinking;
     startedAt: number;
+    /** When an agent stopped waiting to start. */
+    runningAt?: number;
     updatedAt: number;
     finishedAt?: number;
     pendingMessages?: boolean;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::actions::pi::Envelope;
-use crate::{CallTrace, DeliverAs, Image, Thinking, Usage};
+use crate::{CallTrace, DeliverAs, Image, ScreenInput, Thinking, Usage};
 
 /// The `customType` of the messages that carry notices to Main.
 pub const NOTICE_TYPE: &str = "fabric";
@@ -62,6 +62,10 @@ pub enum FromPi {
     Command {
         line: String,
     },
+    /// For the open dashboard.
+    Screen {
+        input: ScreenInput,
+    },
     /// The reply is a list of `Completion`.
     Complete {
         line: String,
@@ -76,6 +80,8 @@ pub struct Start {
     /// The reason of Pi's `session_start`; absent when a host is started in place of one that died.
     pub reason: Option<String>,
     pub has_ui: bool,
+    /// Whether Pi runs in a terminal, where it can show components.
+    pub has_screen: bool,
     /// `isProjectTrusted()`, which is also true when Pi had nothing to ask about.
     pub trusted: bool,
     /// Whether Pi was started with `--approve`.
@@ -131,6 +137,16 @@ pub enum ToPi {
     Progress {
         call_id: String,
         details: ExecDetails,
+    },
+    /// Replaces the lines above the editor.
+    Widget {
+        lines: Vec<CardLine>,
+    },
+    /// Covers the screen until this request is cancelled.
+    OpenDashboard,
+    /// Each line has ANSI styles, and is as wide as the screen.
+    DrawDashboard {
+        lines: Vec<String>,
     },
     /// Runs a tool within a `fabric_exec` call. The reply is a `ToolOutcome`.
     ExecuteTool {

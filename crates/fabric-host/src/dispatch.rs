@@ -201,8 +201,11 @@ impl Host {
 
     /// Performs an action that a person asked for in a command or on the dashboard.
     pub async fn act<A: Action>(&self, action: A) -> Result<A::Output> {
-        let call = self.call_by(Arc::new(self.caller().in_person()))?;
-        Ok(serde_json::from_str(call.dispatch(A::NAME, vec![serde_json::to_value(action)?]).await?.get())?)
+        Ok(serde_json::from_str(self.act_by_name(A::NAME, serde_json::to_value(action)?).await?.get())?)
+    }
+
+    pub async fn act_by_name(&self, reference: &str, arguments: Value) -> Result<Box<RawValue>> {
+        self.call_by(Arc::new(self.caller().in_person()))?.dispatch(reference, vec![arguments]).await
     }
 }
 

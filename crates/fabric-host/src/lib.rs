@@ -13,6 +13,7 @@ mod host;
 mod journal;
 mod memory;
 mod mesh;
+mod overview;
 mod participants;
 mod programs;
 mod questions;

@@ -59,6 +59,10 @@ pub(crate) fn check_topic(topic: &str) -> Result<()> {
     check_name("topic", topic, 128)
 }
 
+pub(crate) fn is_reserved_topic(topic: &str) -> bool {
+    topic.starts_with("fabric.control.") || RESERVED_TOPICS.contains(&topic)
+}
+
 fn check_writable_key(key: &str) -> Result<()> {
     if let Some(prefix) = RESERVED_KEYS.iter().find(|prefix| key.starts_with(**prefix)) {
         bail!(Denied, "the key {key} is reserved, as is all of {prefix}; choose another prefix");
@@ -87,7 +91,7 @@ impl Perform for Publish {
 
     async fn perform(self, call: &Call) -> Result<MeshEvent> {
         check_topic(&self.topic)?;
-        if self.topic.starts_with("fabric.control.") || RESERVED_TOPICS.contains(&self.topic.as_str()) {
+        if is_reserved_topic(&self.topic) {
             bail!(Denied, "the topic {} is reserved; choose one outside `fabric.`", self.topic);
         }
         if self.to.as_ref().is_some_and(|to| to.len() > 256) {

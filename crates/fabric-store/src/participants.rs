@@ -9,7 +9,7 @@ use crate::{Db, Json, Row, Store, Tx, params};
 pub const DIRECTORY: &str = "directory";
 
 /// The most past agents that one list gives.
-const LISTED: i64 = 5000;
+pub(crate) const LISTED: i64 = 5000;
 
 /// Adds a participant, or moves it to the host that it now names.
 pub(crate) async fn enlist(tx: &mut Tx, who: &Participant) -> Result<()> {
@@ -33,7 +33,7 @@ pub(crate) async fn update(tx: &mut Tx, who: &Participant) -> Result<bool> {
     Ok(tx.execute(sql, params![&who.id, &who.owner_host_id, Json(who), who.finished_at]).await? > 0)
 }
 
-fn records(rows: Vec<Row>) -> Result<Vec<Participant>> {
+pub(crate) fn records(rows: Vec<Row>) -> Result<Vec<Participant>> {
     rows.iter().map(|row| Ok(row.get::<Json<Participant>>(0)?.0)).collect()
 }
 

@@ -16,8 +16,12 @@ pub fn tokens(count: u64) -> String {
     }
 }
 
+pub fn tokens_used(usage: &Usage) -> String {
+    tokens(usage.tokens() + usage.cache_read + usage.cache_write)
+}
+
 pub fn usage(usage: &Usage) -> String {
-    format!("{} tokens, {}", tokens(usage.tokens() + usage.cache_read + usage.cache_write), dollars(usage.cost))
+    format!("{} tokens, {}", tokens_used(usage), dollars(usage.cost))
 }
 
 pub fn duration(millis: Millis) -> String {

@@ -9,6 +9,7 @@ use crate::format::{duration, fit, usage};
 /// What an agent is truly doing.
 pub fn state(agent: &Participant) -> String {
     match (agent.waiting, &agent.current_tool) {
+        _ if agent.stale => "its host is gone".into(),
         (Some(Waiting::Place), _) => "waiting for a place".into(),
         (Some(Waiting::RateLimit), _) => "rate-limited".into(),
         (Some(Waiting::Retry), _) => "retrying".into(),
@@ -20,7 +21,12 @@ pub fn state(agent: &Participant) -> String {
 /// The program's line, then one for each live agent, the working ones first. Empty until there is something to show.
 pub fn live_lines(activity: &Activity, agents: &[Participant], width: usize, height: usize) -> Vec<String> {
     let counts = activity.agents;
-    let mut parts = Vec::from_iter(activity.phases.last().map(|phase| phase.name.clone()));
+    let phase = activity.phases.iter().enumerate().next_back().map(|(index, phase)| {
+        let ended = agents.iter().filter(|agent| agent.phase == Some(index) && agent.finished_at.is_some());
+        let count = phase.total.filter(|_| counts.total > 0).map(|total| format!(" {}/{total}", ended.count()));
+        format!("{}{}", phase.name, count.unwrap_or_default())
+    });
+    let mut parts = Vec::from_iter(phase);
     parts.extend(activity.progress.clone());
     if counts.total > 0 {
         parts.push(format!("{} of {} agents done", counts.completed + counts.failed, counts.total));

@@ -18,6 +18,7 @@ const FILES: &[(&str, &str)] = files![
     "pi/index.ts",
     "pi/link.ts",
     "pi/requests.ts",
+    "pi/screen.ts",
     "pi/session.ts",
     "pi/tool.json",
     "pi/tool.ts",

@@ -1,6 +1,7 @@
 //! The `fabric` command, and the helper processes that share its executable.
 
 mod commands;
+mod dashboard;
 mod embedded;
 mod mcp;
 mod pi;

@@ -39,6 +39,18 @@ pub fn inline_schema<T: JsonSchema>() -> Value {
     generator.into_root_schema_for::<T>().to_value()
 }
 
+/// The values that a schema allows, as they are typed, if they can be listed.
+pub fn choices_of(schema: &Value) -> Vec<String> {
+    let variants = schema["oneOf"].as_array().or(schema["anyOf"].as_array());
+    match (schema["enum"].as_array(), schema["const"].as_str(), variants) {
+        (Some(values), ..) => values.iter().filter_map(Value::as_str).map(String::from).collect(),
+        (_, Some(value), _) => vec![value.into()],
+        (.., Some(variants)) => variants.iter().flat_map(choices_of).collect(),
+        _ if schema["type"] == "boolean" => vec!["true".into(), "false".into()],
+        _ => Vec::new(),
+    }
+}
+
 fn simplify(schema: &mut schemars::Schema) {
     schema.remove("title");
     schema.remove("format");

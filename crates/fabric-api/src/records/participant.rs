@@ -47,10 +47,14 @@ pub struct Participant {
     pub transport: String,
     pub capabilities: Vec<Capability>,
     pub cwd: Option<String>,
+    /// The branch of an agent's worktree.
+    pub branch: Option<String>,
     pub session_id: Option<String>,
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
     pub started_at: Millis,
+    /// When an agent stopped waiting to start.
+    pub running_at: Option<Millis>,
     pub updated_at: Millis,
     pub finished_at: Option<Millis>,
     pub pending_messages: Option<bool>,

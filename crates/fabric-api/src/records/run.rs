@@ -146,6 +146,8 @@ pub struct RunRecord {
     pub access: Option<Access>,
     pub usage: Usage,
     pub started_at: Millis,
+    /// When it stopped waiting to start.
+    pub running_at: Option<Millis>,
     pub updated_at: Millis,
     pub finished_at: Option<Millis>,
     pub current_tool: Option<String>,

@@ -44,16 +44,19 @@ pub fn read_json(path: &Path) -> Result<Value> {
     parse_json(path, &read_text(path)?)
 }
 
+/// The settings in the text of one file.
+pub(super) fn check(path: &Path, text: &str, warn: &dyn Fn(&str)) -> Result<Value> {
+    let mut layer = parse_json(path, text)?;
+    let place = |fault: Fault| format!("{}, line {}: {}", path.display(), line_of(text, &fault.path), fault.message);
+    let unknown = validate(&mut layer).map_err(|fault| error!(Invalid, "{}", place(fault)))?;
+    unknown.into_iter().for_each(|fault| warn(&place(fault)));
+    Ok(layer)
+}
+
 pub(super) fn load(paths: &[PathBuf], overrides: &[Value], warn: &dyn Fn(&str)) -> Result<Settings> {
     let mut merged = json!({});
     for path in paths {
-        let text = read_text(path)?;
-        let mut layer = parse_json(path, &text)?;
-        let place =
-            |fault: Fault| format!("{}, line {}: {}", path.display(), line_of(&text, &fault.path), fault.message);
-        let unknown = validate(&mut layer).map_err(|fault| error!(Invalid, "{}", place(fault)))?;
-        unknown.into_iter().for_each(|fault| warn(&place(fault)));
-        merge(&mut merged, layer);
+        merge(&mut merged, check(path, &read_text(path)?, warn)?);
     }
     overrides.iter().for_each(|layer| merge(&mut merged, layer.clone()));
     fabric_api::parse("settings", &merged)

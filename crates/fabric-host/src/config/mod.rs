@@ -1,5 +1,6 @@
 //! Where a host's project is, whether it is trusted, and the settings that follow.
 
+mod edit;
 mod files;
 mod project;
 mod trust;

@@ -1,6 +1,5 @@
 //! Whether a project's own files count. Only positive evidence grants that.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -63,11 +62,7 @@ impl Project {
                 Some(decision) => decisions.insert(directory, decision.into()),
                 None => decisions.shift_remove(&directory),
             };
-            let target = file.canonicalize().unwrap_or(file.clone());
-            let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&self.agent_dir))?;
-            writeln!(draft, "{:#}", Value::Object(decisions))?;
-            draft.persist(target).map_err(|failure| failure.error)?;
-            Ok(())
+            Ok(super::edit::replace(&file, &format!("{:#}\n", Value::Object(decisions)))?)
         })();
         std::fs::remove_dir(lock)?;
         written

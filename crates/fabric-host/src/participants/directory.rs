@@ -45,6 +45,11 @@ pub struct DirectoryWatch<'a> {
 }
 
 impl Host {
+    /// The agents under this host's root, ended ones too, oldest first.
+    pub async fn lineage(&self) -> Result<Vec<Participant>> {
+        refresh(self, self.store().await?.lineage(&self.caller().root_id).await?).await
+    }
+
     pub async fn watch_directory(&self) -> Result<DirectoryWatch<'_>> {
         Ok(DirectoryWatch { host: self, rung: self.store().await?.watch(DIRECTORY).await? })
     }

@@ -87,6 +87,16 @@ impl Host {
         Program::new(self.arc(), self.caller(), request, options)
     }
 
+    /// The running programs with their agents, oldest first, and then the live agents that belong to none of them.
+    pub fn at_work(&self) -> Vec<(Option<Activity>, Vec<Participant>)> {
+        let mut programs: Vec<Arc<Program>> = self.programs.0.lock().values().filter_map(Weak::upgrade).collect();
+        programs.sort_by_key(|program| program.state.lock().activity.started_at);
+        let mut others = self.runs.summaries();
+        others.retain(|agent| agent.program_id.as_ref().is_none_or(|id| !self.programs.is_running(id)));
+        others.sort_by(|a, b| (a.started_at, &a.name).cmp(&(b.started_at, &b.name)));
+        programs.iter().map(|program| (Some(program.activity()), program.agents())).chain([(None, others)]).collect()
+    }
+
     /// Refuses what would be refused before running, and runs nothing.
     pub async fn check(&self, code: &str) -> Result<()> {
         self.sandbox.check(code).await

@@ -239,7 +239,7 @@ impl Driver {
         }
         let not_carried = self.plan.worktree.as_ref().map(|tree| tree.not_carried.clone());
         self.update(|record| {
-            record.handle.status = RunStatus::Running;
+            (record.handle.status, record.running_at) = (RunStatus::Running, Some(now()));
             record.handle.cwd = self.plan.launch.cwd.display().to_string();
             record.handle.attach_command = self.pane.as_ref().map(|pane| pane.attach_command().into());
             record.not_carried = not_carried.filter(|files| !files.is_empty());

@@ -153,7 +153,7 @@ pub(super) async fn load_stored(host: &Host, id: &str) -> Result<StoredRun> {
     }
     let (record, summary) = (&mut run.record, &run.summary);
     record.handle.status = serde_json::from_value(summary.status.as_str().into())?;
-    record.handle.model.clone_from(&summary.model);
+    (record.handle.model, record.running_at) = (summary.model.clone(), summary.running_at);
     (record.turns, record.tool_calls) = (summary.turns.unwrap_or_default(), summary.tool_calls.unwrap_or_default());
     (record.usage, record.updated_at) = (summary.usage.unwrap_or_default(), summary.updated_at);
     (record.current_tool, record.waiting) = (summary.current_tool.clone(), summary.waiting);

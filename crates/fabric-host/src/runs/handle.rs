@@ -113,6 +113,8 @@ pub(super) fn summarize(entry: &Participant, record: &RunRecord) -> Participant 
         model: record.handle.model.clone(),
         thinking: record.handle.thinking,
         capabilities: if record.finished_at.is_some() { Vec::new() } else { entry.capabilities.clone() },
+        branch: record.handle.branch.clone(),
+        running_at: record.running_at,
         updated_at: record.updated_at,
         finished_at: record.finished_at,
         current_tool: record.current_tool.clone(),

@@ -49,6 +49,10 @@ impl Runs {
         self.get(id).ok_or_else(|| error!(Refused, "the agent {id} has ended, or another session owns it"))
     }
 
+    pub fn summaries(&self) -> Vec<Participant> {
+        self.live.lock().values().map(Run::summary).collect()
+    }
+
     /// Stops the runs whose entry `matches`, and waits until they have ended.
     pub async fn stop_where(&self, reason: &str, matches: impl Fn(&Participant) -> bool) {
         let runs: Vec<Run> = self.live.lock().values().filter(|run| matches(&run.0.entry)).cloned().collect();

@@ -3,6 +3,9 @@ use fabric_api::{Identity, MeshEntry, Result, bail};
 
 use crate::{Db, Json, Row, Store, params};
 
+/// The channel that every changed key rings.
+pub const KEYS: &str = "keys";
+
 impl Store {
     pub async fn get(&self, key: &str) -> Result<Option<MeshEntry>> {
         let sql = "SELECT key, value, version, updated_at, updated_by FROM entries
@@ -19,21 +22,23 @@ impl Store {
     }
 
     pub async fn put(&self, by: &Identity, Put { key, value, if_version }: Put) -> Result<MeshEntry> {
-        let tx = self.begin().await?;
+        let mut tx = self.begin().await?;
         let (version, _) = check_version(&tx, &key, if_version).await?;
         let (version, updated_at) = (version + 1, tx.now());
         let sql = "INSERT INTO entries (key, value, version, updated_at, updated_by) VALUES (?1, ?2, ?3, ?4, ?5)
                    ON CONFLICT (key) DO UPDATE SET value = ?2, version = ?3, updated_at = ?4, updated_by = ?5";
         tx.execute(sql, params![key, Json(&value), version, updated_at, Json(by)]).await?;
+        tx.ring(KEYS);
         tx.commit().await?;
         Ok(MeshEntry { key, value, version, updated_at, updated_by: by.clone() })
     }
 
     pub async fn delete(&self, Delete { key, if_version }: Delete) -> Result<Deleted> {
-        let tx = self.begin().await?;
+        let mut tx = self.begin().await?;
         let (version, exists) = check_version(&tx, &key, if_version).await?;
         if exists {
             tx.execute("UPDATE entries SET value = NULL WHERE key = ?1", params![key]).await?;
+            tx.ring(KEYS);
             tx.commit().await?;
         }
         Ok(Deleted { deleted: exists, version: exists.then_some(version) })

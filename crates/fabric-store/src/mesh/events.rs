@@ -1,5 +1,5 @@
 use fabric_api::actions::mesh::{Publish, Read};
-use fabric_api::{Identity, MeshEvent, Millis, Result, new_id};
+use fabric_api::{Identity, MeshEvent, Result, Topic, new_id};
 
 use crate::{Db, Json, Row, Store, Tx, params};
 
@@ -8,14 +8,6 @@ pub const EVENTS: &str = "events";
 
 /// How many events one transaction prunes, so that other writers barely wait.
 const PRUNE_BATCH: i64 = 200;
-
-/// A topic that has events stored, with the sequence and time of its newest.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Topic {
-    pub name: String,
-    pub last_sequence: i64,
-    pub last_at: Millis,
-}
 
 /// Publishes an event as part of a larger transaction.
 pub(crate) async fn append_event(tx: &mut Tx, from: &Identity, publish: Publish) -> Result<MeshEvent> {

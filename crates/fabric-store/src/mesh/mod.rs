@@ -8,6 +8,7 @@ mod events;
 #[cfg(test)]
 mod tests;
 
-pub use events::{EVENTS, Topic};
+pub use entries::KEYS;
+pub use events::EVENTS;
 #[allow(unused_imports)]
 pub(crate) use events::{append_event, read_events};

@@ -74,6 +74,8 @@ enum Command {
     Doctor,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Watch and steer every session of this project
+    Dashboard,
     /// Let this project's settings, programs and MCP servers count
     Trust(trust::Trust),
     /// Print the TypeScript declarations of what programs can call
@@ -123,6 +125,7 @@ impl Cli {
             Command::Setup(setup) => setup.execute(&context),
             Command::Doctor => doctor::execute(&context).await,
             Command::Completions { shell } => context.show(&completions(shell), String::clone),
+            Command::Dashboard => crate::dashboard::terminal::show(&context.settings).await,
             Command::Trust(trust) => trust.execute(&context),
         };
         result.map_or_else(|error| context.fail(&error), |()| 0)

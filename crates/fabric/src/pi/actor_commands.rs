@@ -5,16 +5,19 @@ use std::path::Path;
 use fabric_api::actions::actors::{Actors, ClearMessages, Export, Import, Messages, Registry, Remove, SetEvents};
 use fabric_api::actions::agents::{Cleanup, Log, LogPart};
 use fabric_api::actions::participants::{Described, Status, Stop};
+use fabric_api::generate::{choices_of, inline_schema};
 use fabric_api::text::{clip, word};
-use fabric_api::{ActorMessage, ActorOrTemplate, Direction, LogLine, LogView, ParticipantKind, Result, bail, error};
+use fabric_api::{
+    ActorMessage, ActorOrTemplate, Direction, HostEvent, LogLine, LogView, ParticipantKind, Result, bail, error,
+};
 use fabric_ui::format::{table, usage};
 use serde_json::Value;
 
 use super::Bridge;
-use super::commands::{Argument, Command};
+use super::commands::Command;
+use super::completions::{Argument, words};
 
 const ACTOR: Argument = Argument::Participant(&[ParticipantKind::Actor]);
-const AGENT_OR_ACTOR: Argument = Argument::Participant(&[ParticipantKind::Agent, ParticipantKind::Actor]);
 const PREVIEW_LINES: usize = 40;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -46,43 +49,43 @@ pub(super) const COMMANDS: &[Command] = &[
         name: "events",
         about: "Replace the session events that activate an actor: ID [EVENT...]",
         run: |bridge, line| Box::pin(events(bridge, line)),
-        argument: ACTOR,
+        argument: Argument::Then(&ACTOR, &Argument::Words(|| choices_of(&inline_schema::<HostEvent>()))),
     },
     Command {
         name: "log",
         about: "Show the end of a log: ID [session|run|all] [--lines N] [--run ID]",
         run: |bridge, line| Box::pin(log(bridge, line)),
-        argument: AGENT_OR_ACTOR,
+        argument: Argument::Then(&Argument::Logged, &Argument::Words(|| words("session run all --lines --run"))),
     },
     Command {
         name: "export-log",
         about: "Copy an agent's or an actor's logs into a directory: ID [PATH]",
         run: |bridge, line| Box::pin(export_log(bridge, line)),
-        argument: AGENT_OR_ACTOR,
+        argument: Argument::Logged,
     },
     Command {
         name: "remove",
         about: "Delete an actor, or stop an agent and remove its worktree",
         run: |bridge, line| Box::pin(remove(bridge, line)),
-        argument: AGENT_OR_ACTOR,
+        argument: Argument::Logged,
     },
     Command {
         name: "kill",
         about: "The same as remove",
         run: |bridge, line| Box::pin(remove(bridge, line)),
-        argument: AGENT_OR_ACTOR,
+        argument: Argument::Logged,
     },
     Command {
         name: "import",
         about: "Make an actor from a template: NAME [as NEW]",
         run: |bridge, line| Box::pin(import(bridge, line)),
-        argument: Argument::Nothing,
+        argument: Argument::Template,
     },
     Command {
         name: "export",
         about: "Save an actor as a template: ID [--overwrite]",
         run: |bridge, line| Box::pin(export(bridge, line)),
-        argument: ACTOR,
+        argument: Argument::Then(&ACTOR, &Argument::Words(|| words("--overwrite"))),
     },
 ];
 

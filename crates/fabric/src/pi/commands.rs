@@ -1,14 +1,16 @@
 //! `/fabric` and its subcommands.
 
 use fabric_api::actions::participants::{Described, List, Members, Scope, Status, Stop};
-use fabric_api::pi_wire::{Completion, NotifyLevel};
+use fabric_api::pi_wire::NotifyLevel;
 use fabric_api::text::{head, suggest, word};
-use fabric_api::{Participant, ParticipantKind, Result, bail};
+use fabric_api::{ParticipantKind, Result, bail};
+use fabric_ui::dashboard::View;
 use fabric_ui::format::{table, usage};
 use fabric_ui::progress::state;
 use futures::future::BoxFuture;
 
 use super::Bridge;
+use super::completions::Argument;
 
 /// How many of the newest agents `/fabric agents` lists.
 const LISTED: usize = 40;
@@ -21,13 +23,19 @@ pub(super) struct Command {
     pub argument: Argument,
 }
 
-/// What can be completed after a command's name.
-pub(super) enum Argument {
-    Nothing,
-    Participant(&'static [ParticipantKind]),
-}
-
 const COMMANDS: &[Command] = &[
+    Command {
+        name: "dashboard",
+        about: "Watch and steer programs, agents and actors",
+        run: |bridge, _| Box::pin(bridge.open_dashboard(View::Activity)),
+        argument: Argument::Nothing,
+    },
+    Command {
+        name: "settings",
+        about: "Change the global or the project's settings",
+        run: |bridge, _| Box::pin(bridge.open_dashboard(View::Settings)),
+        argument: Argument::Nothing,
+    },
     Command {
         name: "status",
         about: "Show this session's settings and what is running",
@@ -62,13 +70,14 @@ const COMMANDS: &[Command] = &[
     },
 ];
 
-fn all() -> impl Iterator<Item = &'static Command> {
+pub(super) fn all() -> impl Iterator<Item = &'static Command> {
     COMMANDS.iter().chain(super::actor_commands::COMMANDS)
 }
 
 pub(super) async fn run(bridge: &Bridge, line: &str) -> Result<()> {
     let (name, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
-    let name = if name.is_empty() { "status" } else { name };
+    let default = if bridge.screen.exists { "dashboard" } else { "status" };
+    let name = if name.is_empty() { default } else { name };
     let Some(command) = all().find(|command| command.name == name) else {
         bail!(Invalid, "there is no /fabric {name}; {}", suggest(name, all().map(|command| command.name)));
     };
@@ -77,32 +86,6 @@ pub(super) async fn run(bridge: &Bridge, line: &str) -> Result<()> {
         bridge.pi.notify(NotifyLevel::Info, &text);
     }
     Ok(())
-}
-
-pub(super) async fn complete(bridge: &Bridge, line: &str) -> Result<Vec<Completion>> {
-    let Some((name, typed)) = line.split_once(' ') else {
-        let offer = |&Command { name, about, .. }| Completion {
-            value: name.into(),
-            label: name.into(),
-            description: about.into(),
-        };
-        return Ok(all().filter(|command| command.name.starts_with(line)).map(offer).collect());
-    };
-    Ok(match all().find(|command| command.name == name).map(|command| &command.argument) {
-        None | Some(Argument::Nothing) => Vec::new(),
-        Some(Argument::Participant(kinds)) => (live(bridge, kinds).await?.into_iter())
-            .filter(|who| who.id != typed && (who.id.starts_with(typed) || who.name.starts_with(typed)))
-            .map(|who| Completion {
-                value: format!("{name} {}", who.id),
-                label: fabric_ui::format::fit(&who.name, 40),
-                description: format!("{} · {}", who.id, who.status),
-            })
-            .collect(),
-    })
-}
-
-async fn live(bridge: &Bridge, kinds: &[ParticipantKind]) -> Result<Vec<Participant>> {
-    bridge.host.act(Members { scope: Some(Scope::Lineage), kinds: Some(kinds.into()), ..Members::default() }).await
 }
 
 async fn status(bridge: &Bridge) -> Result<String> {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Bridge;
 
-const FRAME: Duration = Duration::from_millis(150);
+pub(super) const FRAME: Duration = Duration::from_millis(150);
 
 impl Bridge {
     pub(super) async fn exec(
@@ -33,7 +33,7 @@ impl Bridge {
             }
         };
         self.pi.calls.lock().retain(|_, call| *call != call_id);
-        let details = details(&program);
+        let details = self.details(&program);
         // What the program itself told Main is to precede Main's next request. A failure is tried again elsewhere.
         if details.call_count > 0 {
             _ = self.host.deliver_waiting().await;
@@ -48,7 +48,7 @@ impl Bridge {
         loop {
             tokio::time::sleep(FRAME).await;
             changes.mark_unchanged();
-            let details = ExecDetails { calls: Vec::new(), ..details(program) };
+            let details = ExecDetails { calls: Vec::new(), ..self.details(program) };
             if details.card != shown {
                 shown.clone_from(&details.card);
                 self.pi.link.tell(ToPi::Progress { call_id: call_id.into(), details });
@@ -56,10 +56,10 @@ impl Bridge {
             _ = changes.changed().await;
         }
     }
-}
 
-fn details(program: &Program) -> ExecDetails {
-    let activity = program.activity();
-    let card = card(&activity, &program.agents());
-    ExecDetails { program_id: activity.id, card, calls: activity.calls, call_count: activity.call_count }
+    fn details(&self, program: &Program) -> ExecDetails {
+        let activity = program.activity();
+        let card = card(&activity, &program.agents(), self.screen.exists);
+        ExecDetails { program_id: activity.id, card, calls: activity.calls, call_count: activity.call_count }
+    }
 }

@@ -23,7 +23,7 @@ pub struct Pi {
     /// The `fabric_exec` call of each running program.
     pub calls: Mutex<HashMap<String, String>>,
     mail: mpsc::UnboundedSender<Batch>,
-    one_dialog: tokio::sync::Mutex<()>,
+    pub one_dialog: tokio::sync::Mutex<()>,
 }
 
 impl Pi {

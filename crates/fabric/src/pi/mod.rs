@@ -2,10 +2,12 @@
 
 mod actor_commands;
 mod commands;
+mod completions;
 mod exec;
 mod front;
 mod link;
 mod mailroom;
+mod screen;
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -25,11 +27,13 @@ use tokio_util::sync::CancellationToken;
 
 use self::front::Pi;
 use self::link::{Incoming, Link};
+use self::screen::Screen;
 use crate::{embedded, shell};
 
 struct Bridge {
     host: Arc<Host>,
     pi: Arc<Pi>,
+    screen: Screen,
     limits_tools: bool,
     events: mpsc::UnboundedSender<SessionEvent>,
     /// Cancels each request of Pi's that is being served.
@@ -51,10 +55,20 @@ pub async fn serve(protocol: &str) -> Result<()> {
     host.warm();
     pi.link.answer(id, Ok(()));
 
-    let bridge = Arc::new(Bridge { host, pi, limits_tools: start.limits_tools, events, serving: Mutex::default() });
+    let bridge = Arc::new(Bridge {
+        host,
+        pi,
+        screen: Screen::new(start.has_screen),
+        limits_tools: start.limits_tools,
+        events,
+        serving: Mutex::default(),
+    });
     start.reason.inspect(|reason| bridge.session_started(reason));
     tokio::spawn(mailroom::run(bridge.clone(), batches));
     tokio::spawn(bridge.clone().take_part(observed));
+    if start.has_screen {
+        tokio::spawn(bridge.clone().keep_widget());
+    }
     let mut interrupted = pin!(shell::interruption()?);
     loop {
         let incoming = tokio::select! {
@@ -116,6 +130,7 @@ impl Bridge {
             FromPi::Start(_) => pi.link.answer(id, Err::<(), _>(error!(Invalid, "the host has already started"))),
             FromPi::Reloaded => {
                 host.announce_listeners();
+                self.screen.forget_widget();
                 self.session_started("reload");
                 self.spawn(id, |_| async move { this.host.reload().await });
             }
@@ -139,7 +154,10 @@ impl Bridge {
                 self.spawn(id, |cancelled| async move { this.exec(call_id, arguments, cancelled).await });
             }
             FromPi::Command { line } => self.spawn(id, |_| async move { commands::run(&this, &line).await }),
-            FromPi::Complete { line } => self.spawn(id, |_| async move { commands::complete(&this, &line).await }),
+            FromPi::Screen { input } => self.screen.input(input),
+            FromPi::Complete { line } => {
+                self.spawn(id, |_| async move { completions::complete(&this.host, &line).await })
+            }
         }
     }
 
