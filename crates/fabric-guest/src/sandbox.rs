@@ -13,8 +13,8 @@ use crate::limits::{CHECK_TIME, MIB, SOURCE_BYTES, VALUE_BYTES};
 use crate::process::Process;
 use crate::wire::{FromGuest, Program, Reading, ToGuest};
 
-/// One for the next program, and one for a predicate or a second program beside it.
-const MAX_IDLE: usize = 2;
+/// Enough for the programs of a few agents and actors that work side by side. Each keeps about a megabyte.
+const MAX_IDLE: usize = 8;
 /// For a predicate that is stuck in a built-in, where its own limit cannot stop it.
 const PREDICATE_PATIENCE: Duration = Duration::from_secs(3);
 
