@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { hold, noProcesses, reached, test } from "./harness/cli.mjs";
 import { configureCodex, program, startClaude, startCodex } from "./harness/mcp.mjs";
-import { activations, actor, directive, newest, start } from "./harness/sessions.mjs";
+import { activations, actor, directive, newest, quiet, start } from "./harness/sessions.mjs";
 import { put, script, until } from "./harness/world.mjs";
 
 const roots = async (world, runner) => JSON.parse((await world.fabric(["ps", "--json"])).stdout).filter((who) => who.kind === "root" && who.runner === runner);
@@ -80,8 +80,22 @@ test("Claude Code's hooks feed actors, and a supervisor's message starts a turn"
   const options = { events: ["agent_settled"], responseMode: "directive", delivery: "followUp", triggerTurn: true, runner: "native", tools: [] };
   await claude.exec(`await agents.create(${JSON.stringify(actor("supervisor", [directive({ action: "message", message: "keep going" })], options))} as any);`);
   assert.match(await claude.answer(), /keep going/);
+  assert.match(newest(activations(world, "supervisor")[0]), /fix the roof[^]*Bash \(failed\)[^]*gave up/);
   assert.equal(activations(world, "input").filter((request) => newest(request).includes('"text":"<task-notification>')).length, 0);
 });
+
+test("a supervisor cannot wake Claude Code for ever", async (world) => {
+  const claude = await withClaude(world);
+  const options = { events: ["agent_settled"], responseMode: "directive", delivery: "followUp", triggerTurn: true, runner: "native", tools: [] };
+  await claude.exec(`await agents.create(${JSON.stringify(actor("supervisor", [directive({ action: "message", message: "keep going" })], options))} as any);`);
+  await claude.answer();
+  await quiet();
+  await rootIs(world, "claude", "idle");
+  assert.ok(activations(world, "supervisor").length <= 3);
+  const before = activations(world, "supervisor").length;
+  await claude.prompt("hello again");
+  await until("the supervisor to go on", () => activations(world, "supervisor").length > before);
+}, { config: { mesh: { maxIdleRounds: 2 } } });
 
 async function withCodex(world) {
   const file = configureCodex(world);

@@ -63,9 +63,11 @@ test("with nobody to ask, nothing reaches past the project or the session", asyn
   put(secret, "private words");
   const [client, other] = await Promise.all([startClient(world), startClient(world)]);
   const peer = await idOf(other);
+  const listener = (await other.exec('return (await agents.create({ name: "listener", instructions: "Listen.", topics: ["news"], tools: [] })).id;')).text;
   for (const [code, risk] of [
     [`pi.read("${secret}")`, "read"], ['pi.grep("private", "..")', "read"], ['pi.write("new", "x")', "write"], ['agent("hi")', "(write|execute)"],
     [`agents.steer({ id: "${peer}", message: "psst" })`, "agent"], [`agents.followUp({ id: "${peer}", message: "psst" })`, "agent"],
+    [`agents.tell({ id: "${listener}", message: "psst" })`, "agent"], ['mesh.publish({ topic: "news", text: "psst" })', "\\w+"],
     [`agent("hi", { tools: ["read"], cwd: "${world.root}" })`, "read"],
   ]) assert.match((await client.exec(`return ${code};`)).text, new RegExp(`needs approval for the ${risk} risk`), code);
   const read = (path) => client.exec(`return agent("${script({ tool: "read", args: { path } }, { say: "$tool" })}", { tools: ["read"] });`);

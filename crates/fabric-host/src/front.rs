@@ -22,6 +22,20 @@ pub trait FrontEnd: Send + Sync {
     /// Adds children's use to the session's own total.
     fn add_usage(&self, _usage: Usage) {}
 
+    /// Whether a notice can start a turn of a model, and so a loop.
+    fn wakes_main(&self) -> bool {
+        self.session().is_some()
+    }
+
+    /// Main's last messages in Pi's form, oldest first, as far as they are known.
+    async fn recent_messages(&self, count: usize) -> Vec<Value> {
+        match self.session() {
+            // A session that is closing no longer answers.
+            Some(session) => session.recent_messages(count).await.unwrap_or_default(),
+            None => Vec::new(),
+        }
+    }
+
     /// The session's own tools and models, where programs must go through them.
     fn session(&self) -> Option<&dyn Session> {
         None

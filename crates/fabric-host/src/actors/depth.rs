@@ -25,8 +25,7 @@ pub(super) struct MainTurn {
 impl Host {
     /// A notice as Main should get it. One that is too deep waits for the person's next prompt.
     pub(crate) fn unless_looping(&self, Letter { body: notice, depth, .. }: Letter<Notice>) -> Notice {
-        // Elsewhere a notice starts no turn.
-        if self.front.session().is_none() || notice.deliver_as == DeliverAs::NextTurn || depth == 0 {
+        if !self.front.wakes_main() || notice.deliver_as == DeliverAs::NextTurn || depth == 0 {
             return notice;
         }
         let limit = self.settings().map_or(0, |settings| settings.mesh.max_idle_rounds);

@@ -178,11 +178,7 @@ impl Relay {
         }
         let (host, settings) = (self.host.clone(), self.host.settings()?);
         let idle = host.root.lock().as_ref().is_none_or(|root| root.status != "running");
-        let messages = match host.front.session() {
-            // A session that is closing no longer answers.
-            Some(session) => session.recent_messages(settings.mesh.actor_context_entries).await.unwrap_or_default(),
-            None => Vec::new(),
-        };
+        let messages = host.front.recent_messages(settings.mesh.actor_context_entries).await;
         let compose = move || {
             let (caller, half) = (host.caller(), settings.mesh.event_context_chars / 2);
             let session = json!({ "id": caller.identity.session_id, "cwd": caller.cwd });

@@ -2,6 +2,7 @@
 //!
 //! - Mail counts as delivered once the hook has printed it.
 //! - One hook at a time waits to wake the session: the newest.
+//! - Escape fires no hook. The session then still counts as running, so nothing wakes it before the next prompt.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -18,6 +19,7 @@ use tokio::sync::{mpsc, watch};
 use super::hook::{Reply, Report, require_private, socket_path};
 use super::mail::{Parcel, wakes};
 use super::server::Session;
+use super::transcript::{Transcript, tool_name};
 
 /// The socket at which hooks report.
 pub struct Door {
@@ -89,30 +91,27 @@ impl Hooks {
             "UserPromptSubmit" => {
                 self.set_idle(false);
                 // Claude Code reports a wake-up as a prompt too.
-                let typed = input["prompt"].as_str().filter(|text| !text.starts_with("<task-notification>"));
-                typed.inspect(|text| self.emit("input", json!({ "text": text, "source": "interactive" })));
-                self.context(event, |notice| typed.is_some() || notice.deliver_as != DeliverAs::NextTurn).await
+                let is_typed = input["prompt"].as_str().is_some_and(|text| !text.starts_with("<task-notification>"));
+                if is_typed {
+                    self.note(|transcript| transcript.prompt(&input["prompt"]));
+                    self.emit("input", json!({ "text": input["prompt"], "source": "interactive" }));
+                }
+                self.context(event, |notice| is_typed || notice.deliver_as != DeliverAs::NextTurn).await
             }
-            "PostToolUseFailure" if input["is_interrupt"] == true => {
-                self.set_idle(true);
-                nothing
-            }
-            "PostToolUseFailure" => {
-                let result = json!({ "content": text_blocks(&input["error"]) });
-                let (id, name, args) = (&input["tool_use_id"], &input["tool_name"], &input["tool_input"]);
-                let call =
-                    json!({ "toolCallId": id, "toolName": name, "args": args, "result": result, "isError": true });
-                self.emit("tool_error", call);
+            "PostToolUseFailure" if input["is_interrupt"] != true => {
+                self.emit("tool_error", self.note(|transcript| transcript.failure(&input)));
                 nothing
             }
             "PostToolBatch" => {
                 self.set_idle(false);
-                self.emit("turn_end", tool_turn(&input["tool_calls"]));
+                let calls = input["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
+                // Work with the session's own tools is what tells a busy session from a wake-up loop.
+                calls.iter().for_each(|call| self.emit("tool_execution_start", json!({ "toolName": tool_name(call) })));
+                self.emit("turn_end", self.note(|transcript| transcript.batch(calls)));
                 self.context(event, |notice| notice.deliver_as != DeliverAs::NextTurn).await
             }
             "Stop" | "StopFailure" => {
-                let message = json!({ "role": "assistant", "content": text_blocks(&input["last_assistant_message"]) });
-                self.emit("turn_end", json!({ "message": message, "toolResults": [] }));
+                self.emit("turn_end", self.note(|transcript| transcript.reply(&input["last_assistant_message"])));
                 if event == "Stop"
                     && let Some(woken) = self.wake().await
                 {
@@ -122,14 +121,22 @@ impl Hooks {
                 self.emit("agent_settled", json!({ "aborted": false }));
                 self.wait(may_wait && event == "Stop").await.unwrap_or(nothing)
             }
-            "SessionStart" => self.wait(may_wait).await.unwrap_or(nothing),
-            // No Stop follows an interruption.
-            "Notification" if input["notification_type"] == "idle_prompt" => {
-                self.set_idle(true);
-                nothing
+            "SessionStart" => {
+                if input["source"] != "startup" {
+                    self.note(|transcript| transcript.keep_last(0));
+                }
+                self.wait(may_wait).await.unwrap_or(nothing)
             }
             _ => nothing,
         }
+    }
+
+    fn note<T>(&self, change: impl FnOnce(&mut Transcript) -> T) -> T {
+        let kept = self.session.host.settings().unwrap_or_default().mesh.actor_context_entries;
+        let mut transcript = self.session.client.transcript.lock();
+        let result = change(&mut transcript);
+        transcript.keep_last(kept);
+        result
     }
 
     fn emit(&self, name: &str, mut payload: Value) {
@@ -188,27 +195,4 @@ impl Hooks {
             }
         }
     }
-}
-
-fn text_blocks(content: &Value) -> Value {
-    match content {
-        Value::Null => json!([]),
-        Value::Array(_) => content.clone(),
-        Value::String(text) => json!([{ "type": "text", "text": text }]),
-        other => json!([{ "type": "text", "text": other.to_string() }]),
-    }
-}
-
-/// A batch of tool calls in the shape of Pi's `turn_end`.
-fn tool_turn(calls: &Value) -> Value {
-    let (asked, results): (Vec<Value>, Vec<Value>) = (calls.as_array().into_iter().flatten())
-        .map(|call| {
-            let (id, name, content) = (&call["tool_use_id"], &call["tool_name"], text_blocks(&call["tool_response"]));
-            (
-                json!({ "type": "toolCall", "id": id, "name": name, "arguments": call["tool_input"] }),
-                json!({ "role": "toolResult", "toolCallId": id, "toolName": name, "content": content }),
-            )
-        })
-        .unzip();
-    json!({ "message": { "role": "assistant", "content": asked }, "toolResults": results })
 }

@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use rmcp::model::{ClientResult, ElicitRequest, ElicitationAction, ServerRequest};
 use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{Peer, RoleServer};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::mail::Mailbox;
+use super::transcript::Transcript;
 
 const MAX_WARNINGS: usize = 10;
 
@@ -18,11 +19,12 @@ pub struct Client {
     pub mailbox: Mailbox,
     /// What the person has yet to be shown. Only Claude Code's hooks can do that.
     pub warnings: Mutex<Vec<String>>,
+    pub transcript: Mutex<Transcript>,
 }
 
 impl Client {
     pub fn new(peer: Peer<RoleServer>) -> Self {
-        Self { peer, mailbox: Mailbox::default(), warnings: Mutex::default() }
+        Self { peer, mailbox: Mailbox::default(), warnings: Mutex::default(), transcript: Mutex::default() }
     }
 }
 
@@ -59,6 +61,14 @@ impl FrontEnd for Client {
         let content = result.content.filter(|_| result.action == ElicitationAction::Accept)?;
         let answer = content["answer"].as_str()?.to_owned();
         (choices.is_empty() || choices.contains(&answer)).then_some(answer)
+    }
+
+    fn wakes_main(&self) -> bool {
+        true
+    }
+
+    async fn recent_messages(&self, count: usize) -> Vec<Value> {
+        self.transcript.lock().recent(count)
     }
 
     fn warn(&self, text: &str) {

@@ -7,6 +7,7 @@ mod front;
 mod hook;
 mod mail;
 mod server;
+mod transcript;
 mod wire;
 
 use std::io::IsTerminal;

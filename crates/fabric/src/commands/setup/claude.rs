@@ -64,7 +64,6 @@ fn hooks(executable: &str) -> Value {
         "PostToolBatch": [{ "hooks": [brief] }],
         "Stop": [{ "hooks": [waiting] }],
         "StopFailure": [{ "hooks": [brief] }],
-        "Notification": [{ "matcher": "idle_prompt", "hooks": [brief] }],
     } })
 }
 
