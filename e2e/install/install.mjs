@@ -8,7 +8,7 @@ import { after, test } from "node:test";
 import { PRELUDE, checkout, createWorld } from "../harness/world.mjs";
 
 delete process.env.FABRIC_BIN;
-const { FABRIC_PROFILE, CARGO_TARGET_DIR, CARGO_HOME = join(homedir(), ".cargo"), RUSTUP_HOME = join(homedir(), ".rustup") } = process.env;
+const { FABRIC_PROFILE, CARGO_TARGET_DIR, RUSTC_WORKSPACE_WRAPPER, CARGO_HOME = join(homedir(), ".cargo"), RUSTUP_HOME = join(homedir(), ".rustup") } = process.env;
 const root = mkdtempSync(join(tmpdir(), "fabric-install-"));
 after(() => rmSync(root, { recursive: true, force: true }));
 
@@ -61,7 +61,7 @@ for (const [kind, from] of [["path", ["--path", join(source, "crates/fabric")]],
 }
 
 test("pi install of a git URL", async (t) => {
-  const world = await newWorld(t, { FABRIC_PROFILE, CARGO_TARGET_DIR, CARGO_HOME, RUSTUP_HOME, CARGO_NET_OFFLINE: "true", npm_config_offline: "true" });
+  const world = await newWorld(t, { FABRIC_PROFILE, CARGO_TARGET_DIR, RUSTC_WORKSPACE_WRAPPER, CARGO_HOME, RUSTUP_HOME, CARGO_NET_OFFLINE: "true", npm_config_offline: "true" });
   // Pi takes no file: URL, so git is told where this one leads.
   const url = "https://localhost/local/fabric";
   world.git("config", "--global", `url.file://${source}.insteadOf`, url);
