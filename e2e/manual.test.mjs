@@ -20,7 +20,7 @@ for await (const line of createInterface({ input: process.stdin })) {
 
 const files = { "README.md": "demo\n", "src/api.ts": "fetchUser(1);\n", "src/lib.rs": "", "package.json": { scripts: { test: "true" } } };
 const guidance = [{ models: ["*"], targets: ["participant"], content: script({ fit: true, say: "an answer" }) }];
-const strings = { task: "Is the README enough?", tasks: "one\ntwo", models: "mock/a, other/c" };
+const strings = { task: "Is the README enough?", tasks: "one\ntwo", models: "mock/a, other/c", executor: "mock/b" };
 
 // The API reference holds declarations, not programs.
 for (const page of globSync(["README.md", "docs/*.md", "skills/*/SKILL.md"], { cwd: checkout }).filter((path) => path !== "docs/api.md")) {

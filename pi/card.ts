@@ -6,6 +6,15 @@ import type { ExecDetails } from "./wire.ts";
 const BRIEF_LINES = 6;
 const BRIEF_CHARS = 500;
 
+/** Pi takes no updates for a call that has ended, so the card of one that hands off is redrawn from here. */
+const ended = new Map<string, ExecDetails>();
+let newest: { toolCallId: string; invalidate: () => void } | undefined;
+
+export function redrawEnded(callId: string, details: ExecDetails): void {
+  ended.set(callId, details);
+  if (newest?.toolCallId === callId) newest.invalidate();
+}
+
 /** Pi crashes on a line that is wider than the terminal. */
 export function fitted(lines: string[], wrap: boolean): Component {
   let drawn: { width: number; lines: string[] } | undefined;
@@ -32,8 +41,9 @@ export function renderCall(args: unknown, theme: Theme, { expanded }: { expanded
   return fitted([title, ...excerpt([code].flat().join("\n"), "dim", theme, expanded)], expanded);
 }
 
-export function renderResult(result: AgentToolResult<ExecDetails>, { expanded }: ToolRenderResultOptions, theme: Theme): Component {
-  const card = (result.details?.card ?? []).filter((line) => expanded || !line.detail).map((line) => theme.fg(line.tone, printable(line.text)));
+export function renderResult(result: AgentToolResult<ExecDetails>, { expanded }: ToolRenderResultOptions, theme: Theme, row: NonNullable<typeof newest>): Component {
+  newest = row;
+  const card = ((ended.get(row.toolCallId) ?? result.details)?.card ?? []).filter((line) => expanded || !line.detail).map((line) => theme.fg(line.tone, printable(line.text)));
   const output = excerpt(result.content.map((block) => (block.type === "text" ? block.text : "")).join("\n"), "toolOutput", theme, expanded);
   return fitted([card, output].flatMap((part) => (part.length ? ["", ...part] : [])), expanded);
 }

@@ -17,6 +17,7 @@ export class Events {
   private readonly newest = new Map<string, PiEvent>();
   private observed = new Set<string>();
   private hooked = new Set<string>();
+  private settling = 0;
   private timer?: NodeJS.Timeout;
 
   constructor(session: Session) {
@@ -38,6 +39,15 @@ export class Events {
     for (const name of wanted) this.subscribed.set(name, on(name, (event, ctx) => this.handle(event, ctx)));
   }
 
+  /** While Pi waits for the host at `agent_settled` it calls itself idle, yet holds back whatever would start a run. */
+  get isSettling(): boolean {
+    return this.settling > 0;
+  }
+
+  waitsAt(name: string): boolean {
+    return this.hooked.has(name);
+  }
+
   observe(event: PiEvent): void {
     const { type } = event;
     if (STREAMING.has(type) && this.observed.has(type)) {
@@ -55,8 +65,10 @@ export class Events {
     this.observe(event);
     if (!this.hooked.has(event.type)) return undefined;
     const signal = event.signal instanceof AbortSignal ? event.signal : ctx.signal;
+    const settles = event.type === "agent_settled";
+    if (settles) this.settling++;
     const asked = this.session.ask({ type: "hook", name: event.type, payload: event, aborted: signal?.aborted === true }, signal);
-    return asked.then((result) => result ?? undefined, () => undefined);
+    return asked.then((result) => result ?? undefined, () => undefined).finally(() => settles && (this.settling--, this.session.sync()));
   }
 
   private flush(): void {

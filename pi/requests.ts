@@ -1,16 +1,30 @@
 // What the host can ask of Pi.
+import { redrawEnded } from "./card.ts";
 import { openDashboard, setWidget } from "./screen.ts";
 import { notify, type Session } from "./session.ts";
-import type { Recorded, ToolOutcome, ToPi } from "./wire.ts";
+import type { ModelFamily, Position, Recorded, ToolOutcome, ToPi } from "./wire.ts";
 
 type Handlers = { [Type in ToPi["type"]]: (session: Session, request: Extract<ToPi, { type: Type }>, signal: AbortSignal) => unknown };
 
+const unusable = (key: string): Error => new Error(`Pi has no usable model ${key}; tools.models() lists them`);
+
+function modelOf({ ctx }: Session, key: string): NonNullable<Session["ctx"]["model"]> {
+  const model = ctx.modelRegistry.getAvailable().find(({ provider, id }) => `${provider}/${id}` === key);
+  if (!model) throw unusable(key);
+  return model;
+}
+
 const handlers: Handlers = {
   listen: (session, { events, hooks }) => session.events.listen(events, hooks),
-  progress: ({ calls }, { callId, details }) => calls.get(callId)?.onUpdate?.({ content: [], details }),
   widget: ({ ctx }, { lines }) => setWidget(ctx, lines),
   openDashboard: (session, _, signal) => openDashboard(session, signal),
   drawDashboard: ({ dashboard }, { lines }) => dashboard?.draw(lines),
+
+  progress({ calls }, { callId, details }) {
+    const call = calls.get(callId);
+    if (call) call.onUpdate?.({ content: [], details });
+    else redrawEnded(callId, details);
+  },
 
   async executeTool({ calls }, request, signal): Promise<ToolOutcome> {
     const call = calls.get(request.callId);
@@ -35,7 +49,7 @@ const handlers: Handlers = {
     const entries = ctx.sessionManager.getEntries();
     const details = entries.flatMap((entry) => (entry.type === "custom_message" && entry.customType === customType ? [entry.details] : []));
     const recorded = new Set(details.flatMap((each) => (each as { ids?: string[] } | undefined)?.ids ?? []));
-    return { ids: ids.filter((id) => recorded.has(id)), idle: ctx.isIdle() };
+    return { ids: ids.filter((id) => recorded.has(id)), idle: session.isIdle };
   },
 
   select: ({ ctx }, { title, choices }, signal) => ctx.ui.select(title, choices, { signal }),
@@ -46,9 +60,13 @@ const handlers: Handlers = {
     ctx.modelRegistry.getAvailable().map(({ provider, id, name, cost }) => ({ provider, id, name, key: `${provider}/${id}`, priced: cost.input + cost.output > 0 })),
 
   async setModel(session, { key }) {
-    const model = session.ctx.modelRegistry.getAvailable().find(({ provider, id }) => `${provider}/${id}` === key);
-    if (!model || !(await session.pi.setModel(model))) throw new Error(`Pi has no usable model ${key}; tools.models() lists them`);
+    if (!(await session.pi.setModel(modelOf(session, key)))) throw unusable(key);
     session.sync();
+  },
+
+  modelFamily(session, { key }): ModelFamily {
+    const { provider, api, id, reasoning } = modelOf(session, key);
+    return { provider, api, id, reasoning: Boolean(reasoning) };
   },
 
   setThinking: ({ pi }, { level }) => pi.setThinkingLevel(level),
@@ -68,7 +86,17 @@ const handlers: Handlers = {
     return messages.slice(Math.max(messages.length - last, 0));
   },
 
-  compact: ({ ctx }, { instructions }) => new Promise((onComplete, onError) => ctx.compact({ customInstructions: instructions, onComplete, onError })),
+  position({ pi, ctx: { sessionManager, model } }): Position {
+    const [key, { compaction }] = [model && `${model.provider}/${model.id}`, pi.getSettings()];
+    const keepRecentTokens = compaction?.modelOverrides?.[key ?? ""]?.keepRecentTokens ?? compaction?.keepRecentTokens;
+    const [file, leafId] = [sessionManager.getSessionFile(), sessionManager.getLeafId() ?? undefined];
+    return { file, leafId, model: key, thinking: pi.getThinkingLevel(), keepRecentTokens };
+  },
+
+  compact({ pi, ctx }, { instructions, given }) {
+    const withdraw = given && pi.on("session_before_compact", ({ preparation: { tokensBefore } }) => ({ compaction: { ...given, tokensBefore } }));
+    return new Promise((onComplete, onError) => ctx.compact({ customInstructions: instructions, onComplete, onError })).finally(withdraw);
+  },
 };
 
 export function serve(session: Session, request: ToPi, signal: AbortSignal): unknown {

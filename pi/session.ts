@@ -40,6 +40,10 @@ export class Session implements Owner {
     this.events = new Events(this);
   }
 
+  get isIdle(): boolean {
+    return this.ctx.isIdle() && !this.events.isSettling;
+  }
+
   start(reason?: string): void {
     const { ctx } = this;
     const binary = findBinary();
@@ -93,7 +97,7 @@ export class Session implements Owner {
     const { pi, ctx } = this;
     const interrupted = this.run === "interrupted";
     const model = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
-    const state = { idle: ctx.isIdle(), interrupted, pendingMessages: ctx.hasPendingMessages(), model, thinking: pi.getThinkingLevel() };
+    const state = { idle: this.isIdle, interrupted, pendingMessages: ctx.hasPendingMessages(), model, thinking: pi.getThinkingLevel() };
     if (this.isNews("state", JSON.stringify(state))) this.tell({ type: "state", ...state });
     // No event says that Pi has become idle after a compaction or a branch summary.
     clearTimeout(this.recheck);
@@ -108,7 +112,9 @@ export class Session implements Owner {
 
   noteRun(run: typeof this.run): void {
     this.run = run;
-    this.sync();
+    // The handler that holds Pi at this event runs after this one.
+    if (this.events.waitsAt("agent_settled")) setTimeout(() => this.sync()).unref();
+    else this.sync();
   }
 
   serve(request: ToPi, signal: AbortSignal): unknown {

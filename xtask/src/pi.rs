@@ -1,14 +1,26 @@
 //! What the Pi extension must know before it has a host.
 
 use fabric_api::generate::{NOTICE, typescript_of};
-use fabric_api::pi_wire::{Completion, ExecResult, FrameKind, FromPi, Preparation, Recorded, ToPi, ToolOutcome};
+use fabric_api::pi_wire::{
+    Completion, ExecResult, FrameKind, FromPi, ModelFamily, Position, Preparation, Recorded, ToPi, ToolOutcome,
+};
 use fabric_host::exec_tool;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 pub fn wire_types() -> String {
-    let types =
-        typescript_of::<(FrameKind, FromPi, ToPi, Completion, ExecResult, Preparation, Recorded, ToolOutcome)>();
+    let types = typescript_of::<(
+        FrameKind,
+        FromPi,
+        ToPi,
+        Completion,
+        ExecResult,
+        Preparation,
+        Recorded,
+        ToolOutcome,
+        Position,
+        ModelFamily,
+    )>();
     format!("// {NOTICE}\n\n{types}")
 }
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::Spec;
-use crate::actions::{actors, agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
+use crate::actions::{actors, agents, handoff, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
 
 /// The namespaces that a program sees, each with what it is for.
 pub const PROVIDERS: &[(&str, &str)] = &[
@@ -14,6 +14,7 @@ pub const PROVIDERS: &[(&str, &str)] = &[
     ("council", "Put one task to several roles"),
     ("rlm", "Start an agent that can start agents"),
     ("memory", "Search past conversations"),
+    ("compact", "Have Main's history shortened"),
     ("tools", "Discover actions and call them by ref"),
     ("mcp", "The tools of MCP servers"),
     ("extensions", "The tools of other Pi extensions"),
@@ -24,6 +25,7 @@ static ACTIONS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
     actions.extend(pi::specs());
     actions.extend(agents::specs());
     actions.extend(actors::specs());
+    actions.extend(handoff::specs());
     actions.extend(participants::specs());
     actions.extend(lifecycle::specs());
     actions.extend(mesh::specs());

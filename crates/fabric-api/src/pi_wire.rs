@@ -206,10 +206,46 @@ pub enum ToPi {
     Branch {
         last: Option<usize>,
     },
-    /// Replies once Pi has compacted the session.
+    /// The reply is a `Position`.
+    Position,
+    /// The reply is a `ModelFamily`.
+    ModelFamily {
+        key: String,
+    },
+    /// Replies once Pi has compacted the session: with the `given` summary, else with one that its model writes.
     Compact {
         instructions: Option<String>,
+        given: Option<GivenSummary>,
     },
+}
+
+/// Where Main's session stands.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    /// Absent for a session that is kept in memory.
+    pub file: Option<String>,
+    pub leaf_id: Option<String>,
+    pub model: Option<String>,
+    pub thinking: Thinking,
+    /// How much of the newest history a compaction keeps, if Pi's settings say.
+    pub keep_recent_tokens: Option<usize>,
+}
+
+/// What decides whether a model can take another's thinking.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct ModelFamily {
+    pub provider: String,
+    pub api: String,
+    pub id: String,
+    pub reasoning: bool,
+}
+
+#[derive(Clone, Debug, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GivenSummary {
+    pub summary: String,
+    pub first_kept_entry_id: String,
 }
 
 #[derive(Clone, Copy, Debug, JsonSchema, Serialize)]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::future::Future;
 use std::sync::{Arc, LazyLock};
 
-use fabric_api::actions::{actors, agents, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
+use fabric_api::actions::{actors, agents, handoff, lifecycle, mcp, memory, mesh, participants, pi, tools, workflow};
 use fabric_api::settings::Settings;
 use fabric_api::text::suggest;
 use fabric_api::{Action, Effect, Result, Risk, Spec, bail, catalog};
@@ -99,6 +99,10 @@ static HANDLERS: LazyLock<HashMap<&str, (Spec, Handler)>> = LazyLock::new(|| {
         participants::Steer,
         participants::FollowUp,
         participants::Stop,
+        handoff::Handoff,
+        handoff::RequestCompaction,
+        handoff::CompactionStatus,
+        handoff::CancelCompaction,
         lifecycle::Subscribe,
         lifecycle::Subscriptions,
         lifecycle::Unsubscribe,

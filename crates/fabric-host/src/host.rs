@@ -20,6 +20,7 @@ use crate::approvals::Approvals;
 use crate::caller::{Caller, Inheritance};
 use crate::config::{Config, Sources};
 use crate::front::FrontEnd;
+use crate::handoff::Handoffs;
 use crate::participants::{Control, Notices, Wanted};
 use crate::programs::Programs;
 use crate::questions::{self, Asked};
@@ -81,6 +82,7 @@ pub struct Host {
     pub(crate) programs: Programs,
     pub(crate) runs: Runs,
     pub(crate) actors: Actors,
+    pub(crate) handoffs: Handoffs,
     pub(crate) recorder: Recorder,
     pub(crate) control: Control,
     pub(crate) notices: Notices,
@@ -131,6 +133,7 @@ impl Host {
             programs: Programs::default(),
             runs: Runs::default(),
             actors: Actors::default(),
+            handoffs: Handoffs::default(),
             recorder: Recorder::default(),
             control: Control::default(),
             notices: Notices::default(),

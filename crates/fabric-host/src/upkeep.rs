@@ -36,8 +36,9 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
     store.prune_roots(before).await?;
     store.prune_letters(before).await?;
     store.prune_events(settings.retention.events).await?;
-    let outputs = host.config.project().outputs_dir();
-    _ = tokio::task::spawn_blocking(move || remove_older(&outputs, before)).await;
+    for directory in [host.config.project().outputs_dir(), host.config.project().forks_dir()] {
+        _ = tokio::task::spawn_blocking(move || remove_older(&directory, before)).await;
+    }
     Ok(())
 }
 

@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::client::{Endpoint, Fault, FaultKind, Question};
 use crate::conversation::Link;
-use crate::history::{BYTES_PER_TOKEN, History};
+use crate::digest::BYTES_PER_TOKEN;
+use crate::history::History;
 use crate::tools::Tools;
 
 /// How often in a row a model may be cut off while it writes tool calls.

@@ -15,11 +15,9 @@ use rig_core::message::{
     UserContent,
 };
 
-use crate::digest::{self, Entry};
+use crate::digest::{self, BYTES_PER_TOKEN, Entry, IMAGE_BYTES};
 use crate::session::{Record, Session};
 
-pub const BYTES_PER_TOKEN: usize = 4;
-const IMAGE_BYTES: usize = 1_600 * BYTES_PER_TOKEN;
 /// What a compaction leaves at most, of the summary and of the newest messages each.
 const MOST_KEPT_BYTES: usize = 20_000 * BYTES_PER_TOKEN;
 /// In less, a summary would lose the task, and a failed run is better than an agent that forgot it.

@@ -11,6 +11,7 @@ macro_rules! specs {
 
 pub mod actors;
 pub mod agents;
+pub mod handoff;
 pub mod lifecycle;
 pub mod mcp;
 pub mod memory;

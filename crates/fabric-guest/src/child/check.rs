@@ -139,7 +139,7 @@ impl<'a> Walk<'a, '_> {
                 let ObjectPropertyKind::ObjectProperty(option) = option else { continue };
                 if let Some(key) = option.key.static_name()
                     && !option.value.is_null_or_undefined()
-                    && !surface::accepts(spec, &key)
+                    && !spec.accepts(&key)
                 {
                     let message = format!("{}: unknown option `{key}`; {}", spec.name, suggest(&key, spec.keys()));
                     self.fault(option.span.start, message);

@@ -18,8 +18,3 @@ pub fn members(namespace: &str) -> Vec<&'static str> {
 pub fn shorthand(name: &str) -> Option<&'static Spec> {
     catalog::of_provider("workflow").find(|spec| matches!(name, "agent" | "phase") && spec.member() == name)
 }
-
-/// Whether a call may have this option. The prelude takes `when` out before the host sees it.
-pub fn accepts(spec: &Spec, key: &str) -> bool {
-    spec.accepts(key) || (spec.name, key) == ("agents.handoff", "when")
-}

@@ -87,6 +87,11 @@ impl Project {
         self.state_dir().join("outputs")
     }
 
+    /// The session files of handoffs' children.
+    pub(crate) fn forks_dir(&self) -> PathBuf {
+        self.state_dir().join("forks")
+    }
+
     pub(crate) fn worktrees_dir(&self) -> PathBuf {
         self.state_dir().join("worktrees")
     }

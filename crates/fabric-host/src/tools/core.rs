@@ -93,7 +93,7 @@ search_tool!(Ls, ls);
 impl Perform for Bash {
     async fn perform(self, call: &Call) -> Result<Envelope> {
         match call.route::<Self>()? {
-            Route::Session(session) => session.bash(self).await,
+            Route::Session(session) => call.watch_shell(session.bash(self)).await,
             Route::Own(toolbox) => Toolbox { env: call.host.command_env(&call.caller)?, ..toolbox }.bash(self).await,
         }
     }
@@ -102,7 +102,9 @@ impl Perform for Bash {
 impl Perform for Write {
     async fn perform(self, call: &Call) -> Result<Envelope> {
         match call.route::<Self>()? {
-            Route::Session(session) => Ok(session.succeed("write", self).await?.envelope()),
+            Route::Session(session) => {
+                Ok(call.watch_edit(Self::NAME, session.succeed("write", self)).await?.envelope())
+            }
             Route::Own(toolbox) => toolbox.write(self).await,
         }
     }
@@ -111,7 +113,7 @@ impl Perform for Write {
 impl Perform for Edit {
     async fn perform(self, call: &Call) -> Result<Envelope> {
         match call.route::<Self>()? {
-            Route::Session(session) => session.edit(self).await,
+            Route::Session(session) => call.watch_edit(Self::NAME, session.edit(self)).await,
             Route::Own(toolbox) => toolbox.edit(self).await,
         }
     }

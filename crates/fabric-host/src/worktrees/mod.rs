@@ -9,7 +9,7 @@
 mod clean_up;
 mod commit;
 mod create;
-mod git;
+pub(crate) mod git;
 mod merge;
 mod setup;
 #[cfg(test)]

@@ -33,6 +33,11 @@ pub fn write(mut sections: Vec<Section>, max_bytes: usize) -> String {
     text
 }
 
+/// The room that a summary needs for these to stay whole, given that their section can claim half.
+pub fn room_to_keep<'a>(texts: impl Iterator<Item = &'a str>) -> usize {
+    2 * texts.map(|text| BULLET.len() + text.replace('\n', NEXT_LINE).len()).sum::<usize>()
+}
+
 /// The sections of a summary that [`write`] wrote.
 pub fn read(text: &str) -> Option<Vec<Section>> {
     let section = |text: &str| {

@@ -15,6 +15,12 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
+pub use self::facts::subject;
+pub use self::layout::room_to_keep;
+
+pub const BYTES_PER_TOKEN: usize = 4;
+pub const IMAGE_BYTES: usize = 1_600 * BYTES_PER_TOKEN;
+
 #[derive(Clone, Debug)]
 pub enum Entry<'a> {
     User(&'a str),
@@ -31,6 +37,18 @@ pub enum Entry<'a> {
     },
     /// What an earlier compaction left, whether [`summarize`] wrote it or not.
     Summary(&'a str),
+    /// A message from neither the user nor the assistant.
+    Notice(&'a str),
+    /// A call that was made within another, and is known only by its main argument and its error.
+    Inner {
+        tool: &'a str,
+        subject: Cow<'a, str>,
+        error: Option<&'a str>,
+    },
+    /// Bytes of the message before, such as thinking or an image, of which a summary keeps nothing.
+    Unread(usize),
+    /// What a summary with [`room_to_keep`] for it has word for word.
+    Keep(&'a str),
 }
 
 /// A part of the summary that the caller supplies. It replaces an earlier summary's part of the same title.
@@ -65,7 +83,10 @@ pub fn cut(entries: &[Entry], max_bytes: usize) -> usize {
         }
         earliest_needed = earliest_needed.min(call_of[at]);
         let inside_reply = at > 0 && is_reply(entry) && is_reply(&entries[at - 1]);
-        if earliest_needed == at && !inside_reply && !matches!(entry, Entry::Result { .. }) {
+        if earliest_needed == at
+            && !inside_reply
+            && !matches!(entry, Entry::Result { .. } | Entry::Inner { .. } | Entry::Unread(_))
+        {
             start = at;
         }
     }
@@ -73,10 +94,13 @@ pub fn cut(entries: &[Entry], max_bytes: usize) -> usize {
 }
 
 impl Entry<'_> {
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         match self {
             Self::User(text) | Self::Assistant(text) | Self::Summary(text) | Self::Result { text, .. } => text.len(),
+            Self::Notice(text) => text.len(),
             Self::Call { arguments, .. } => argument_bytes(arguments),
+            Self::Unread(bytes) => *bytes,
+            Self::Inner { .. } | Self::Keep(_) => 0,
         }
     }
 }
@@ -87,7 +111,7 @@ pub(crate) fn argument_bytes(arguments: &Map<String, Value>) -> usize {
 }
 
 /// `text` in at most `max_bytes`, with its middle left out if need be.
-pub(crate) fn abridge(text: &str, max_bytes: usize) -> Cow<'_, str> {
+pub fn abridge(text: &str, max_bytes: usize) -> Cow<'_, str> {
     const GAP: &str = " [… cut …] ";
     if text.len() <= max_bytes {
         return text.into();

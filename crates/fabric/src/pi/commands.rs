@@ -10,7 +10,7 @@ use fabric_ui::progress::state;
 use futures::future::BoxFuture;
 
 use super::Bridge;
-use super::completions::Argument;
+use super::completions::{Argument, words};
 
 /// How many of the newest agents `/fabric agents` lists.
 const LISTED: usize = 40;
@@ -61,6 +61,12 @@ const COMMANDS: &[Command] = &[
         about: "Stop an agent or an actor",
         run: |bridge, id| Box::pin(stop(bridge, id)),
         argument: Argument::Participant(&[ParticipantKind::Agent, ParticipantKind::Actor]),
+    },
+    Command {
+        name: "prewalk",
+        about: "Have another model go on after Main's first change",
+        run: |bridge, rest| Box::pin(bridge.host.prewalk_command(rest)),
+        argument: Argument::Words(|| words("--status --off")),
     },
     Command {
         name: "attach",

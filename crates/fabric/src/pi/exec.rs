@@ -1,11 +1,12 @@
 //! A call of `fabric_exec`.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fabric_api::Result;
 use fabric_api::pi_wire::{ExecDetails, ExecResult};
-use fabric_host::{Program, ProgramOptions, ToPi, exec_tool};
+use fabric_host::{Boundary, Program, ProgramOptions, ToPi, exec_tool};
 use fabric_ui::card::card;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +17,7 @@ pub(super) const FRAME: Duration = Duration::from_millis(150);
 
 impl Bridge {
     pub(super) async fn exec(
-        &self,
+        self: Arc<Self>,
         call_id: String,
         arguments: Value,
         aborted: CancellationToken,
@@ -38,9 +39,21 @@ impl Bridge {
         if details.call_count > 0 {
             _ = self.host.deliver_waiting().await;
         }
+        if let Some(boundary) = self.host.boundary(&program, &outcome, &call_id).await {
+            tokio::spawn(self.clone().cross(boundary, program.clone(), call_id));
+        }
         let is_error = outcome.report.error.is_some();
         let content = outcome.for_model(&self.host);
         Ok(ExecResult { text: content.text, images: content.images, is_error, details })
+    }
+
+    /// Keeps the card of a call that has ended live while its work moves to another model.
+    async fn cross(self: Arc<Self>, boundary: Boundary, program: Arc<Program>, call_id: String) {
+        tokio::select! {
+            () = boundary.cross(|| serde_json::json!(details(&program))) => {}
+            () = self.redraw(&program, &call_id) => {}
+        }
+        self.pi.link.tell(ToPi::Progress { call_id, details: details(&program) });
     }
 
     async fn redraw(&self, program: &Program, call_id: &str) {

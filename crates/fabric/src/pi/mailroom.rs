@@ -7,9 +7,8 @@
 
 use std::sync::Arc;
 
-use fabric_api::actions::participants::{Members, Scope};
 use fabric_api::pi_wire::{CustomMessage, MainState, NOTICE_TYPE, Recorded};
-use fabric_api::{DeliverAs, Notice, ParticipantKind, Result};
+use fabric_api::{DeliverAs, Notice, Result};
 use fabric_host::{FrontEnd, Hook, HookCall, Listener, Observer, ToPi};
 use fabric_ui::progress::state;
 use serde_json::json;
@@ -170,10 +169,7 @@ fn render(notice: &Notice) -> String {
 impl Bridge {
     /// Tells Main, whose history has just been compacted, what it still has running.
     pub(super) async fn recall_running(&self) -> Result<()> {
-        let kinds = Some(vec![ParticipantKind::Agent, ParticipantKind::Actor]);
-        let mut live = self.host.act(Members { scope: Some(Scope::Lineage), kinds, ..Members::default() }).await?;
-        let main = self.host.caller().identity.id.clone();
-        live.retain(|who| who.parent_id.as_ref().is_none_or(|parent| *parent == main));
+        let live = self.host.live_children().await?;
         if live.is_empty() {
             return Ok(());
         }
