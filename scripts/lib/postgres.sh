@@ -24,7 +24,7 @@ find_postgres() {
   fi
 }
 
-# Exports FABRIC_TEST_POSTGRES_URL. The caller runs stop_postgres when it exits.
+# Exports FABRIC_TEST_POSTGRES_URL. $1 holds further flags of the server, if any. The caller runs stop_postgres when it exits.
 start_postgres() {
   postgres_dir=$(mktemp -d /tmp/fabric-postgres.XXXXXX)
   find_postgres
@@ -36,7 +36,7 @@ start_postgres() {
   as_postgres_user "$postgres_bin/initdb" --pgdata "$postgres_dir/data" --username fabric --pwfile "$postgres_dir/password" \
     --auth scram-sha-256 --encoding UTF8 --no-locale --no-sync >/dev/null
   as_postgres_user "$postgres_bin/pg_ctl" start --silent --wait --pgdata "$postgres_dir/data" --log "$postgres_dir/log" \
-    -o "-h 127.0.0.1 -p $port -k '' -c fsync=off -c max_connections=300" ||
+    -o "-h 127.0.0.1 -p $port -k '' -c fsync=off -c max_connections=300 ${1:-}" ||
     fail "PostgreSQL did not start: $(cat "$postgres_dir/log")"
   export FABRIC_TEST_POSTGRES_URL=postgres://fabric:$password@127.0.0.1:$port/postgres
 }

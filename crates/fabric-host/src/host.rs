@@ -28,7 +28,7 @@ use crate::resident::Residency;
 use crate::runs::{Backends, Runs};
 use crate::session_events::Listeners;
 use crate::tools::Tools;
-use crate::{budgets, participants, upkeep};
+use crate::{budgets, participants, upkeep, workers};
 
 pub struct HostOptions {
     pub role: Role,
@@ -88,6 +88,7 @@ pub struct Host {
     pub(crate) wanted: Wanted,
     pub(crate) asked: Asked,
     pub(crate) residency: Residency,
+    pub(crate) remote: workers::Remote,
     is_resident: bool,
     changes: watch::Sender<()>,
     closing: AtomicBool,
@@ -138,6 +139,7 @@ impl Host {
             wanted: Wanted::default(),
             asked: Asked::default(),
             residency: Residency::default(),
+            remote: workers::Remote::default(),
             is_resident,
             changes: watch::Sender::new(()),
             closing: AtomicBool::new(false),
@@ -220,6 +222,9 @@ impl Host {
             }
             self.spawn(participants::follow_subscriptions(self.arc()));
             self.spawn(crate::recorder::keep_saving(self.arc()));
+            if store.is_shared() {
+                self.spawn(workers::stop_when_fenced(self.arc()));
+            }
             Ok(store)
         })
     }

@@ -25,6 +25,7 @@ mod session_events;
 mod switch_model;
 mod tools;
 mod upkeep;
+mod workers;
 mod worktrees;
 
 pub use caller::{Caller, Inheritance};
@@ -35,3 +36,4 @@ pub use participants::DirectoryWatch;
 pub use programs::{Outcome, Program, ProgramOptions, exec_tool, format_value};
 pub use resident::{RESIDENT_SUBCOMMAND, serve_as_resident};
 pub use session_events::{Hook, HookCall, Listener, Observer, SessionEvent};
+pub use workers::Worker;

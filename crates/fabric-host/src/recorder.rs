@@ -31,6 +31,7 @@ struct Unsaved {
     occurrences: Vec<Occurrence>,
     charges: Vec<(Charge, Arc<[Limit]>)>,
     ring: bool,
+    log_lines: Vec<(String, String)>,
 }
 
 impl Recorder {
@@ -65,6 +66,11 @@ impl Recorder {
         self.dirty.notify_one();
     }
 
+    pub fn log_line(&self, log: String, line: String) {
+        self.unsaved.lock().log_lines.push((log, line));
+        self.dirty.notify_one();
+    }
+
     /// Returns once everything recorded so far is in the store.
     pub async fn save(&self, store: &Store) -> Result<()> {
         let mut batch = self.batch.lock().await;
@@ -74,6 +80,7 @@ impl Recorder {
         batch.participants.extend(unsaved.runs.values().map(Run::summary).filter(|run| run.finished_at.is_none()));
         batch.programs.extend(unsaved.programs.values().map(|program| program.activity()));
         batch.occurrences.extend(unsaved.occurrences);
+        batch.log_lines.extend(unsaved.log_lines);
         for (charge, limits) in unsaved.charges {
             limits.iter().for_each(|limit| *batch.ledgers.entry(limit.ledger.clone()).or_default() += charge.usage);
             batch.charges.push(charge);

@@ -35,6 +35,7 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
     forget_runs(&host, before).await?;
     store.prune_roots(before).await?;
     store.prune_letters(before).await?;
+    store.prune_shared_files(before).await?;
     store.prune_events(settings.retention.events).await?;
     let outputs = host.config.project().outputs_dir();
     _ = tokio::task::spawn_blocking(move || remove_older(&outputs, before)).await;

@@ -57,10 +57,10 @@ pub(crate) async fn post_at_depth(
     body: &(impl Serialize + Sync),
     depth: i64,
 ) -> Result<()> {
-    let sql = "INSERT INTO inbox (recipient, sequence, id, posted_at, body, depth) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-        ON CONFLICT (id) DO NOTHING";
-    let (sequence, now) = (tx.next("inbox").await?, tx.now());
-    tx.execute(sql, params![recipient, sequence, id, now, Json(body), depth]).await?;
+    let sql = "INSERT INTO inbox (recipient, sequence, id, posted_at, body, depth)
+        VALUES (?1, (SELECT value FROM counters WHERE name = 'inbox'), ?2, ?3, ?4, ?5) ON CONFLICT (id) DO NOTHING";
+    tx.advance("inbox").await?;
+    tx.defer(sql, params![recipient, id, tx.now(), Json(body), depth]).await?;
     tx.ring(channel(recipient));
     Ok(())
 }

@@ -96,7 +96,7 @@ impl Store {
         }
         let sql = "INSERT INTO journal_pages (journal_id, number, entries) VALUES (?1, ?2, ?3)
             ON CONFLICT (journal_id, number) DO UPDATE SET entries = ?3";
-        tx.execute(sql, params![id, page.number, page.entries]).await?;
+        tx.defer(sql, params![id, page.number, page.entries]).await?;
         if host_id.is_none() {
             tx.execute("UPDATE journals SET host_id = NULL, used_at = ?2 WHERE id = ?1", params![id, tx.now()]).await?;
         }

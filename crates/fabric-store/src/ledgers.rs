@@ -41,7 +41,7 @@ pub(crate) async fn add(tx: &mut Tx, id: &str, more: Ledger) -> Result<u64> {
 pub(crate) async fn itemize(tx: &mut Tx, charge: &Charge) -> Result<()> {
     let sql = "INSERT INTO charges (charged_at, run_id, name, model, usage) VALUES (?1, ?2, ?3, ?4, ?5)";
     let now = tx.now();
-    tx.execute(sql, params![now, &charge.run_id, &charge.name, &charge.model, Json(&charge.usage)]).await?;
+    tx.defer(sql, params![now, &charge.run_id, &charge.name, &charge.model, Json(&charge.usage)]).await?;
     Ok(())
 }
 

@@ -18,7 +18,10 @@ mod schema;
 mod subscriptions;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod turns;
+mod workers;
 
 pub use actors::{ACTORS, Begun, Ending, Gate, HostMail, Mail, NextMail, Origin, Owner, StoredActor};
 pub(crate) use engine::{Db, Json, Row, Tx, params};
@@ -31,3 +34,4 @@ pub use participants::DIRECTORY;
 pub use runs::{NewRun, Progress, StoredRun, run_channel, run_notice_id};
 pub use subscriptions::{LIFECYCLE_TOPIC, Occurrence, SUBSCRIPTIONS};
 pub use turns::Revisions;
+pub use workers::jobs::{Claim, NewJob};

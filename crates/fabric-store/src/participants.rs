@@ -3,6 +3,7 @@
 use fabric_api::text::word;
 use fabric_api::{Millis, Participant, Result};
 
+use crate::workers::jobs;
 use crate::{Db, Json, Row, Store, Tx, params};
 
 /// Rings whenever a participant or a program's activity changes.
@@ -11,6 +12,9 @@ pub const DIRECTORY: &str = "directory";
 /// The most past agents that one list gives.
 pub(crate) const LISTED: i64 = 5000;
 
+const UPDATE: &str =
+    "UPDATE participants SET record = ?3, ended_at = ?4 WHERE id = ?1 AND host_id = ?2 AND ended_at IS NULL";
+
 /// Adds a participant, or moves it to the host that it now names.
 pub(crate) async fn enlist(tx: &mut Tx, who: &Participant) -> Result<()> {
     let sql = "INSERT INTO participants (id, kind, root_id, parent_id, program_id, host_id, started_at, record)
@@ -18,7 +22,7 @@ pub(crate) async fn enlist(tx: &mut Tx, who: &Participant) -> Result<()> {
         ON CONFLICT (id) DO UPDATE SET root_id = ?3, parent_id = ?4, host_id = ?6, record = ?8, ended_at = NULL";
     let Participant { id, root_id, owner_host_id, started_at, .. } = who;
     let (parent, program) = (who.parent_id.as_deref(), who.program_id.as_deref());
-    tx.execute(sql, params![id, word(&who.kind), root_id, parent, program, owner_host_id, *started_at, Json(who)])
+    tx.defer(sql, params![id, word(&who.kind), root_id, parent, program, owner_host_id, *started_at, Json(who)])
         .await?;
     tx.ring(DIRECTORY);
     Ok(())
@@ -28,9 +32,19 @@ pub(crate) async fn enlist(tx: &mut Tx, who: &Participant) -> Result<()> {
 ///
 /// Invariant: nothing changes once it has left or another host owns it, and `false` says so.
 pub(crate) async fn update(tx: &mut Tx, who: &Participant) -> Result<bool> {
-    let sql = "UPDATE participants SET record = ?3, ended_at = ?4 WHERE id = ?1 AND host_id = ?2 AND ended_at IS NULL";
+    announce_change(tx, who).await?;
+    Ok(tx.execute(UPDATE, params![&who.id, &who.owner_host_id, Json(who), who.finished_at]).await? > 0)
+}
+
+/// As [`update`], for when it does not matter whether that was refused.
+pub(crate) async fn save(tx: &mut Tx, who: &Participant) -> Result<()> {
+    announce_change(tx, who).await?;
+    tx.defer(UPDATE, params![&who.id, &who.owner_host_id, Json(who), who.finished_at]).await
+}
+
+async fn announce_change(tx: &mut Tx, who: &Participant) -> Result<()> {
     tx.ring(DIRECTORY);
-    Ok(tx.execute(sql, params![&who.id, &who.owner_host_id, Json(who), who.finished_at]).await? > 0)
+    if who.on.is_some() { jobs::revise(tx, &who.id).await } else { Ok(()) }
 }
 
 pub(crate) fn records(rows: Vec<Row>) -> Result<Vec<Participant>> {

@@ -7,6 +7,8 @@ use fabric_api::{Activity, Millis, Notice, Participant, Result, RunRecord, Usage
 use serde_json::Value;
 
 use crate::ledgers::{self, Charge, Ledger, ledger_channel};
+use crate::workers::jobs::{self, NewJob};
+use crate::workers::logs;
 use crate::{Json, Occurrence, Store, inbox, params, participants, subscriptions};
 
 /// Rings when the run ends.
@@ -33,6 +35,8 @@ pub struct NewRun<'a> {
     pub again: bool,
     /// The ledgers that count agents, each with the most that it may count.
     pub quotas: &'a [(String, u64)],
+    /// Set if a worker is to take it.
+    pub job: Option<NewJob>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +55,8 @@ pub struct Progress {
     pub ledgers: BTreeMap<String, Usage>,
     /// Wakes the directory's watchers, though no entry may have changed.
     pub ring: bool,
+    /// Each with the name of its log.
+    pub log_lines: Vec<(String, String)>,
     pub occurrences: Vec<Occurrence>,
 }
 
@@ -59,6 +65,7 @@ impl Progress {
         !self.ring
             && self.participants.is_empty()
             && self.programs.is_empty()
+            && self.log_lines.is_empty()
             && self.charges.is_empty()
             && self.occurrences.is_empty()
     }
@@ -85,8 +92,11 @@ impl Store {
         let sql = "INSERT INTO runs (id, record, worktree, announce) VALUES (?1, ?2, ?3, ?4)
             ON CONFLICT (id) DO UPDATE SET record = ?2, worktree = ?3, announce = ?4";
         let worktree = run.worktree.map(|worktree| worktree.to_string());
-        tx.execute(sql, params![&run.summary.id, Json(run.record), worktree, run.announce]).await?;
+        tx.defer(sql, params![&run.summary.id, Json(run.record), worktree, run.announce]).await?;
         participants::enlist(&mut tx, run.summary).await?;
+        if let Some(job) = &run.job {
+            jobs::add(&mut tx, run.summary, job).await?;
+        }
         tx.commit().await
     }
 
@@ -96,16 +106,20 @@ impl Store {
             tx.ring(participants::DIRECTORY);
         }
         for participant in &progress.participants {
-            participants::update(&mut tx, participant).await?;
+            participants::save(&mut tx, participant).await?;
         }
         for activity in &progress.programs {
             let sql = "INSERT INTO programs (id, host_id, started_at, activity) VALUES (?1, ?2, ?3, ?4)
                 ON CONFLICT (id) DO UPDATE SET host_id = ?2, started_at = ?3, activity = ?4";
-            tx.execute(sql, params![&activity.id, self.host_id(), activity.started_at, Json(activity)]).await?;
+            tx.defer(sql, params![&activity.id, self.host_id(), activity.started_at, Json(activity)]).await?;
             tx.ring(participants::DIRECTORY);
         }
         for occurrence in &progress.occurrences {
             subscriptions::announce(&mut tx, occurrence).await?;
+        }
+        for (log, line) in &progress.log_lines {
+            logs::append(&tx, log, line).await?;
+            tx.ring(participants::DIRECTORY);
         }
         for charge in &progress.charges {
             ledgers::itemize(&mut tx, charge).await?;
@@ -125,6 +139,9 @@ impl Store {
         let mut tx = self.begin().await?;
         if !participants::update(&mut tx, &run.summary).await? {
             return Ok(false);
+        }
+        if run.summary.on.is_some() {
+            jobs::finish(&tx, id).await?;
         }
         let sql = "UPDATE runs SET record = ?2, worktree = ?3 WHERE id = ?1 RETURNING announce";
         let row = tx.first(sql, params![id, Json(&run.record), run.worktree.as_ref().map(Value::to_string)]).await?;
@@ -175,8 +192,9 @@ impl Store {
     pub async fn forget_runs(&self, ids: &[String], before: Millis) -> Result<()> {
         let tx = self.begin().await?;
         for id in ids {
-            tx.execute("DELETE FROM runs WHERE id = ?1", params![id]).await?;
-            tx.execute("DELETE FROM participants WHERE id = ?1", params![id]).await?;
+            tx.defer("DELETE FROM runs WHERE id = ?1", params![id]).await?;
+            tx.defer("DELETE FROM jobs WHERE id = ?1", params![id]).await?;
+            tx.defer("DELETE FROM participants WHERE id = ?1", params![id]).await?;
         }
         let ledgers = "DELETE FROM ledgers WHERE id IN (SELECT id FROM programs WHERE started_at < ?1)";
         tx.execute(ledgers, params![before]).await?;

@@ -11,6 +11,7 @@ pub fn state(agent: &Participant) -> String {
     match (agent.waiting, &agent.current_tool) {
         _ if agent.stale => "its host is gone".into(),
         (Some(Waiting::Place), _) => "waiting for a place".into(),
+        (Some(Waiting::Worker), _) => format!("waiting for a worker ({})", agent.on.as_deref().unwrap_or_default()),
         (Some(Waiting::RateLimit), _) => "rate-limited".into(),
         (Some(Waiting::Retry), _) => "retrying".into(),
         (None, Some(tool)) => format!("in {tool}"),
@@ -38,7 +39,7 @@ pub fn live_lines(activity: &Activity, agents: &[Participant], width: usize, hei
     }
     let mut lines = vec![activity.name.iter().cloned().chain(parts).collect::<Vec<_>>().join(" · ")];
     let mut live: Vec<&Participant> = agents.iter().filter(|agent| agent.finished_at.is_none()).collect();
-    live.sort_by_key(|agent| agent.waiting == Some(Waiting::Place));
+    live.sort_by_key(|agent| matches!(agent.waiting, Some(Waiting::Place | Waiting::Worker)));
     let shown = if live.len() < height { live.len() } else { height.saturating_sub(2) };
     lines.extend(live[..shown].iter().map(|agent| format!("  {}: {}", agent.name, state(agent))));
     lines.extend((shown < live.len()).then(|| format!("  and {} more", live.len() - shown)));

@@ -37,6 +37,8 @@ pub struct Run {
     pub schema: Option<Map<String, Value>>,
     /// `durable` lets a spawned agent outlive this session.
     pub residency: Option<Residency>,
+    /// Runs it on a `fabric worker`: `"any"`, or one with this label.
+    pub on: Option<String>,
 }
 action!(Run, "agents.run", Some(Risk::Agent), RunRecord, {
     const EFFECT: Effect = Effect::Agent;

@@ -41,6 +41,9 @@ pub struct Participant {
     /// The participant whose host owns it.
     pub owner_identity_id: String,
     pub residency: Option<Residency>,
+    /// An agent's `on`, and the worker that has taken it.
+    pub on: Option<String>,
+    pub worker: Option<String>,
     /// An agent's runner, or the program that a root is a session of.
     pub runner: String,
     /// An agent's transport; `host` for a root.

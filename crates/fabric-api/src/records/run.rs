@@ -123,6 +123,9 @@ pub struct RunHandle {
     pub branch: Option<String>,
     /// The root of its worktree.
     pub worktree: Option<String>,
+    /// The request's `on`, and the worker that has taken it, as `machine:process`.
+    pub on: Option<String>,
+    pub worker: Option<String>,
 }
 
 /// A run as it stands, or as it ended.
@@ -179,6 +182,7 @@ pub fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Opti
 #[serde(rename_all = "snake_case")]
 pub enum Waiting {
     Place,
+    Worker,
     RateLimit,
     Retry,
 }

@@ -143,11 +143,11 @@ pub(crate) async fn read_log(call: &Call, request: &Log) -> Result<ActorLog> {
     }
     let session = match part {
         LogPart::Run => LogPage::default(),
-        _ => runs::read_page(files.transcript(), request).await?,
+        _ => runs::read_page(&call.host, files.transcript(), request).await?,
     };
     let mut run = None;
     if let Some(run_id) = request.run_id.as_ref().or(actor.runs.last()).filter(|_| part != LogPart::Session) {
-        let page = runs::read_page(files.run_log(run_id), request).await?;
+        let page = runs::read_page(&call.host, files.run_log(run_id), request).await?;
         run = Some(ActivationLog { run_id: run_id.clone(), status: files.status(run_id).await, page });
     }
     Ok(ActorLog {

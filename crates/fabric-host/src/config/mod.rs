@@ -136,8 +136,12 @@ impl Config {
             Some(url) => {
                 Location::Postgres { url, namespace: mesh.namespace.clone().unwrap_or(root.display().to_string()) }
             }
-            None => Location::Sqlite(mesh.root.as_ref().map_or(self.project.state_dir(), |path| root.join(path))),
+            None => Location::Sqlite(self.sqlite_dir()?),
         })
+    }
+
+    pub(crate) fn sqlite_dir(&self) -> Result<PathBuf> {
+        Ok(self.settings()?.mesh.root.as_ref().map_or(self.project.state_dir(), |path| self.project.root.join(path)))
     }
 }
 

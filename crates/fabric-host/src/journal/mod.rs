@@ -64,7 +64,7 @@ impl Counts {
 }
 
 /// What the journal tells a call that starts an agent.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct Slot {
     /// The same in every attempt.
     pub id: String,

@@ -12,17 +12,20 @@ use futures::stream::FuturesUnordered;
 use crate::dispatch::{Call, Perform};
 use crate::{Host, runs};
 
+fn live_here(host: &Host, id: &str) -> Option<Participant> {
+    host.runs.get(id).map(|run| run.summary()).or_else(|| host.root.lock().clone().filter(|root| root.id == id))
+}
+
 /// Puts this host's own, fresher state over what is stored, and says whose host has died.
 pub(crate) async fn refresh(host: &Host, mut participants: Vec<Participant>) -> Result<Vec<Participant>> {
     let store = host.store().await?;
     let mut alive = HashMap::new();
     for who in &mut participants {
-        if who.owner_host_id == host.id {
-            let own_root = || host.root.lock().clone().filter(|root| root.id == who.id);
-            if let Some(fresh) = host.runs.get(&who.id).map(|run| run.summary()).or_else(own_root) {
-                *who = fresh;
-            }
-        } else if who.finished_at.is_none() {
+        // A run that this host follows on a worker counts as its own.
+        let is_own = who.owner_host_id == host.id || who.on.is_some();
+        if let Some(fresh) = live_here(host, &who.id).filter(|_| is_own) {
+            *who = fresh;
+        } else if who.owner_host_id != host.id && who.finished_at.is_none() {
             if !alive.contains_key(&who.owner_host_id) {
                 alive.insert(who.owner_host_id.clone(), store.is_alive(&who.owner_host_id).await?);
             }
@@ -80,6 +83,10 @@ impl DirectoryWatch<'_> {
 /// The participant that `id` names: in full, by a unique start, as `"main"`, or by an actor's name. It may have ended.
 pub(crate) async fn find(call: &Call, id: &str) -> Result<Participant> {
     let id = if id == "main" { &call.caller.root_id } else { id };
+    // The sender of a command has just looked it up.
+    if let Some(own) = live_here(&call.host, id).filter(|_| call.forwarded) {
+        return Ok(Participant { local: true, ..own });
+    }
     let mut found = call.host.store().await?.participants_by_prefix(id).await?;
     if found.first().is_none_or(|first| first.id != id)
         && let Ok(Some(actor)) = call.actor_named(id).await

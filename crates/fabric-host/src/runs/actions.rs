@@ -19,7 +19,7 @@ use super::{Run, driver, log};
 use crate::dispatch::{Call, Perform};
 use crate::participants::find;
 use crate::worktrees::Worktree;
-use crate::{Host, resident};
+use crate::{Host, resident, workers};
 
 async fn start(call: &Call, request: agents::Run, spawned: bool) -> Result<Run> {
     driver::start(call, admit(call, request).await?, spawned).await
@@ -100,7 +100,10 @@ impl Perform for Spawn {
         if self.0.residency == Some(Residency::Durable) && !call.host.is_resident() {
             resident::check(call).await?;
             let Plan { runner, launch, .. } = Box::pin(admit(call, self.0.clone())).await?;
-            let placed = Self(agents::Run { runner: Some(runner), model: launch.model, ..self.0 });
+            let placed = match self.0.on {
+                Some(_) => self,
+                None => Self(agents::Run { runner: Some(runner), model: launch.model, ..self.0 }),
+            };
             return resident::perform(call, &placed).await;
         }
         let run = Box::pin(start(call, self.0, true)).await?;
@@ -123,15 +126,17 @@ async fn wait_elsewhere(host: &Host, id: &str) -> Result<RunRecord> {
     let store = host.store().await?;
     let (mut ended, mut dead_owner) = (store.watch(&run_channel(id)).await?, None);
     loop {
-        let StoredRun { record, summary, .. } = load_stored(host, id).await?;
-        if record.handle.status.has_ended() {
-            return Ok(record);
+        let run = load_stored(host, id).await?;
+        if run.record.handle.status.has_ended() {
+            // The answer does not depend on it, and a merge reports the fault.
+            _ = workers::bring_home(host, &run).await;
+            return Ok(run.record);
         }
         // A detached program that this host cannot revive stays with its dead owner for now.
-        let is_news = dead_owner.as_ref() != Some(&summary.owner_host_id);
+        let is_news = dead_owner.as_ref() != Some(&run.summary.owner_host_id);
         tokio::select! {
             () = ended.changed() => {}
-            () = store.died(&summary.owner_host_id), if is_news => dead_owner = Some(summary.owner_host_id),
+            () = store.died(&run.summary.owner_host_id), if is_news => dead_owner = Some(run.summary.owner_host_id),
         }
     }
 }
@@ -149,14 +154,16 @@ impl Perform for Log {
         let (status, file) = (load(&call.host, &id).await?, call.host.config.project().log_file(&id));
         let (run_directory, log_file) =
             (file.parent().unwrap_or(&file).display().to_string(), file.display().to_string());
-        let page = log::read_page(file, &self).await?;
+        let page = log::read_page(&call.host, file, &self).await?;
         Ok(LogView::Run(Box::new(RunLog { id, run_directory, log_file, status, page })))
     }
 }
 
 /// An ended run, and its worktree if it has one.
 async fn ended_run(call: &Call, id: &str) -> Result<(RunHandle, Option<Worktree>)> {
-    let StoredRun { record, worktree, .. } = load_stored(&call.host, &find(call, id).await?.id).await?;
+    let run = load_stored(&call.host, &find(call, id).await?.id).await?;
+    workers::bring_home(&call.host, &run).await?;
+    let StoredRun { record, worktree, .. } = run;
     if !record.handle.status.has_ended() {
         bail!(Refused, "{} ({id}) is still running; wait for it or stop it first", record.handle.name);
     }

@@ -26,7 +26,7 @@ pub(crate) async fn start_detached(host: &Host, Assignment { job, request, forme
     if !store.claim_detached(id, former.as_deref(), &job).await? {
         return Ok(());
     }
-    let log = Arc::new(Mutex::new(Log::new(host.config.project().log_file(id))));
+    let log = Arc::new(Mutex::new(Log::new(host, host.config.project().log_file(id))));
     let printed = log.clone();
     let on_print = move |text: &str| printed.lock().append(&log::entry(LogEvent::Notice { text: text.into() }));
     let program = host.program(request, ProgramOptions { on_print: Some(Box::new(on_print)), in_shell: true });
@@ -66,6 +66,7 @@ pub(crate) async fn start_detached(host: &Host, Assignment { job, request, forme
             announce,
             again: true,
             quotas: &[],
+            job: None,
         })
         .await?;
     host.runs.live.lock().insert(id.clone(), run.clone());

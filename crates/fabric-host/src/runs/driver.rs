@@ -23,12 +23,12 @@ use super::queues::Queues;
 use crate::budgets;
 use crate::dispatch::Call;
 
-pub(super) struct Driver {
+pub(crate) struct Driver {
     pub call: Call,
     pub plan: Plan,
     pub run: Run,
     pub inbox: Inbox,
-    pub queues: Queues,
+    pub(super) queues: Queues,
     pub log: Log,
     pub place: Option<OwnedSemaphorePermit>,
     pub pane: Option<Pane>,
@@ -36,46 +36,33 @@ pub(super) struct Driver {
 }
 
 /// Stores the run, and starts the task that drives it. A `spawned` run outlives the call that made it.
-pub(crate) async fn start(call: &Call, plan: Plan, spawned: bool) -> Result<Run> {
+pub(crate) async fn start(call: &Call, mut plan: Plan, spawned: bool) -> Result<Run> {
     let host = &call.host;
     budgets::check(host, &plan.limits).await?;
-    let mut record = first_record(&plan, if host.is_resident() { Residency::Durable } else { Residency::Session });
-    // Veda does not say which tools it uses.
-    record.access = plan.access(call).filter(|access| *access == Access::Read || plan.runner == Runner::Veda);
+    let mut record = first_record(call, &plan);
+    let job = plan.job.take().map(|job| job.queue_for(&mut record, spawned)).transpose()?;
+    let news = job.as_ref().map(|_| host.news_of(&record));
     let (run, inbox) = Run::new(entry(call, &plan, &record), record.clone(), plan.limits.clone(), spawned);
     let quotas: Vec<_> = plan.limits.iter().filter_map(|limit| Some((limit.ledger.clone(), limit.agents?))).collect();
     let worktree = plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
     let announce = spawned && call.settings.agents.notify_on_complete;
     let again = call.slot.as_ref().is_some_and(|slot| slot.nested.again);
-    let new_run = NewRun { record: &record, summary: &run.summary(), worktree, announce, again, quotas: &quotas };
+    let new_run = NewRun { record: &record, summary: &run.summary(), worktree, announce, again, quotas: &quotas, job };
     if plan.activation.is_none() {
         host.store().await?.create_run(new_run).await?;
-        host.runs.live.lock().insert(run.id().into(), run.clone());
     }
     if let Some(program) = &call.program {
         program.add_run(run.clone());
     }
-    let log = match &plan.activation {
-        Some(activation) => Log::new(activation.log.clone()).copied_to(activation.transcript.clone()),
-        None => Log::new(host.config.project().log_file(run.id())),
+    let driver = Driver::new(call, plan, run.clone(), inbox);
+    match news {
+        Some(news) => tokio::spawn(driver.follow(news)),
+        None => tokio::spawn(driver.drive()),
     };
-    let (queues, place, pane, conversation) = Default::default();
-    let driver = Driver {
-        call: Call { forwarded: false, ..call.clone() },
-        plan,
-        run: run.clone(),
-        inbox,
-        queues,
-        log,
-        place,
-        pane,
-        conversation,
-    };
-    tokio::spawn(driver.drive());
     Ok(run)
 }
 
-fn first_record(plan: &Plan, residency: Residency) -> RunRecord {
+pub(crate) fn first_record(call: &Call, plan: &Plan) -> RunRecord {
     let (launch, worktree) = (&plan.launch, plan.worktree.as_ref());
     let handle = RunHandle {
         id: launch.id.clone(),
@@ -86,12 +73,16 @@ fn first_record(plan: &Plan, residency: Residency) -> RunRecord {
         cwd: worktree.map_or(&launch.cwd, |tree| &tree.cwd).display().to_string(),
         model: launch.model.clone(),
         thinking: Some(launch.thinking),
-        residency: Some(residency),
+        residency: Some(if call.host.is_resident() { Residency::Durable } else { Residency::Session }),
         attach_command: None,
         branch: worktree.map(|tree| tree.branch.clone()),
         worktree: worktree.map(|tree| tree.path.display().to_string()),
+        on: None,
+        worker: None,
     };
-    RunRecord::new(handle, plan.task.text.clone())
+    // Veda does not say which tools it uses.
+    let access = plan.access(call).filter(|access| *access == Access::Read || plan.runner == Runner::Veda);
+    RunRecord { access, ..RunRecord::new(handle, plan.task.text.clone()) }
 }
 
 fn entry(call: &Call, plan: &Plan, record: &RunRecord) -> Participant {
@@ -123,14 +114,29 @@ fn entry(call: &Call, plan: &Plan, record: &RunRecord) -> Participant {
 }
 
 impl Driver {
-    async fn drive(mut self) {
-        let (shared, _duty) = (self.run.0.clone(), self.call.host.duty());
-        let stopped = || error!(Cancelled, "{}", shared.stop_reason.get().map_or("stopped", String::as_str));
-        let result = shared.stopped.run_until_cancelled(self.work()).await.unwrap_or_else(|| Err(stopped()));
+    /// From here on the run is live in this host.
+    pub fn new(call: &Call, plan: Plan, run: Run, inbox: Inbox) -> Self {
+        let host = &call.host;
+        if plan.activation.is_none() {
+            host.runs.live.lock().insert(run.id().into(), run.clone());
+        }
+        let log = match &plan.activation {
+            Some(activation) => Log::new(host, activation.log.clone()).copied_to(activation.transcript.clone()),
+            None => Log::new(host, host.config.project().log_file(run.id())),
+        };
+        let (queues, place, pane, conversation) = Default::default();
+        let call = Call { forwarded: false, ..call.clone() };
+        Self { call, plan, run, inbox, queues, log, place, pane, conversation }
+    }
+
+    pub async fn drive(mut self) {
+        let (run, _duty) = (self.run.clone(), self.call.host.duty());
+        let result = run.0.stopped.run_until_cancelled(self.work()).await.unwrap_or_else(|| Err(run.stop_error()));
         Box::pin(self.end(result)).await;
     }
 
     async fn work(&mut self) -> Result<Option<serde_json::Value>> {
+        self.plan_here().await?;
         Box::pin(self.take_place()).await?;
         let timeout = self.plan.timeout;
         let working = async {
@@ -212,13 +218,14 @@ impl Driver {
                 }
                 Some((command, taken)) = self.inbox.recv() => {
                     self.obey(command);
-                    _ = taken.send(());
+                    _ = taken.send(Ok(()));
                 }
             }
         }
     }
 
     pub fn obey(&mut self, command: Command) {
+        self.keep_order(&command);
         match command {
             Command::Send(mode, text) => self.queues.of(mode).messages.push_back(text),
             Command::SetMode(queue, mode) => self.queues.of(queue).mode = mode,

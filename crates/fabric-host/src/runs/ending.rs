@@ -15,9 +15,7 @@ use crate::{Host, budgets, participants, resident};
 impl Driver {
     /// Nobody sees the outcome before the child's processes are gone, its work is committed and its cost is stored.
     pub async fn end(mut self, result: Result<Option<Value>>) {
-        // Late senders get their error now, not after the child's exit.
-        self.inbox.close();
-        while self.inbox.try_recv().is_ok() {}
+        self.close_inbox();
         if result.is_ok() {
             self.keep_conversation();
         }
@@ -39,6 +37,7 @@ impl Driver {
             error.push_str(&format!(" ({unread} queued message(s) never reached it)"));
         }
         commit_work(&mut record, self.plan.worktree.as_ref()).await;
+        Box::pin(self.send_home(&mut record)).await;
         self.note(LogEvent::End { status: record.handle.status, error: record.error.clone() });
         if let Some(pane) = self.pane.take() {
             pane.close().await;
@@ -51,9 +50,20 @@ impl Driver {
         close(&mut record);
         // A result that cannot be stored stays in memory, where this session still finds it.
         match self.store(&record).await {
-            Ok(()) => _ = host.runs.live.lock().remove(self.run.id()),
+            Ok(()) => host.runs.forget(self.run.id()),
             Err(fault) => host.front.warn(&format!("the result of {} could not be stored: {fault}", self.plan.name)),
         }
+        self.publish(record).await;
+    }
+
+    /// Late senders get their error now, not after the child's exit.
+    pub fn close_inbox(&mut self) {
+        self.inbox.close();
+        while self.inbox.try_recv().is_ok() {}
+    }
+
+    /// Gives the outcome to those in this host who wait for it.
+    pub async fn publish(&mut self, record: RunRecord) {
         if let Some(program) = &self.call.program {
             program.journal.get().iter().for_each(|journal| journal.note_agent_end(&record));
             program.update(|activity| match record.handle.status {
@@ -62,7 +72,7 @@ impl Driver {
             });
         }
         self.run.0.record.send_replace(record);
-        host.changed();
+        self.call.host.changed();
         self.tell_parent().await;
     }
 
@@ -75,6 +85,10 @@ impl Driver {
                 let run = Some((record.handle.id.clone(), status));
                 host.recorder.occurrence(Occurrence { source, event, at: record.updated_at, run, data: None });
             }
+            return host.recorder.save(store).await;
+        }
+        // A worker that closes leaves its runs to another.
+        if self.plan.taken.is_some() && host.is_closing() && record.handle.status != RunStatus::Completed {
             return host.recorder.save(store).await;
         }
         host.recorder.save(store).await?;
@@ -114,13 +128,29 @@ async fn commit_work(record: &mut RunRecord, worktree: Option<&Worktree>) {
     match Box::pin(worktree.commit(&record.handle.name)).await {
         Ok(changes) => record.changes = Some(changes),
         Err(fault) => {
-            let fault = format!("its work is in {}, but could not be committed: {fault}", worktree.path.display());
-            record.error = Some(record.error.take().map_or(fault.clone(), |first| format!("{first}; {fault}")));
-            if record.handle.status == RunStatus::Completed {
-                record.handle.status = RunStatus::Failed;
-            }
+            blame(record, format!("its work is in {}, but could not be committed: {fault}", worktree.path.display()))
         }
     }
+}
+
+/// Adds a fault that came after the run's own outcome.
+pub(crate) fn blame(record: &mut RunRecord, fault: String) {
+    record.error = Some(record.error.take().map_or(fault.clone(), |first| format!("{first}; {fault}")));
+    if record.handle.status == RunStatus::Completed {
+        record.handle.status = RunStatus::Failed;
+    }
+}
+
+/// Gives a record the progress that its entry in the directory shows.
+pub(crate) fn catch_up(record: &mut RunRecord, summary: &Participant) {
+    let handle = &mut record.handle;
+    handle.status = serde_json::from_value(summary.status.as_str().into()).unwrap_or(handle.status);
+    handle.runner = serde_json::from_value(summary.runner.as_str().into()).unwrap_or(handle.runner);
+    (handle.model, handle.worker) = (summary.model.clone(), summary.worker.clone());
+    record.running_at = summary.running_at;
+    (record.turns, record.tool_calls) = (summary.turns.unwrap_or_default(), summary.tool_calls.unwrap_or_default());
+    (record.usage, record.updated_at) = (summary.usage.unwrap_or_default(), summary.updated_at);
+    (record.current_tool, record.waiting) = (summary.current_tool.clone(), summary.waiting);
 }
 
 pub(super) fn notice(summary: &Participant, record: &RunRecord, max_chars: usize) -> Notice {
@@ -144,7 +174,7 @@ pub(super) fn notice(summary: &Participant, record: &RunRecord, max_chars: usize
     }
 }
 
-pub(super) async fn load_stored(host: &Host, id: &str) -> Result<StoredRun> {
+pub(crate) async fn load_stored(host: &Host, id: &str) -> Result<StoredRun> {
     let store = host.store().await?;
     let missing = || error!(NotFound, "there is no agent `{id}`; agents.list() gives this session's");
     let mut run = store.run(id).await?.ok_or_else(missing)?;
@@ -152,13 +182,12 @@ pub(super) async fn load_stored(host: &Host, id: &str) -> Result<StoredRun> {
         return Ok(run);
     }
     let (record, summary) = (&mut run.record, &run.summary);
-    record.handle.status = serde_json::from_value(summary.status.as_str().into())?;
-    (record.handle.model, record.running_at) = (summary.model.clone(), summary.running_at);
-    (record.turns, record.tool_calls) = (summary.turns.unwrap_or_default(), summary.tool_calls.unwrap_or_default());
-    (record.usage, record.updated_at) = (summary.usage.unwrap_or_default(), summary.updated_at);
-    (record.current_tool, record.waiting) = (summary.current_tool.clone(), summary.waiting);
+    catch_up(record, summary);
     if store.is_alive(&summary.owner_host_id).await? {
         return Ok(run);
+    }
+    if summary.worker.is_some() && store.requeue_job(id, &summary.owner_host_id).await? {
+        return Box::pin(load_stored(host, id)).await;
     }
     if summary.runner == PROGRAM_RUNNER {
         resident::revive_orphans(host).await?;
@@ -167,16 +196,17 @@ pub(super) async fn load_stored(host: &Host, id: &str) -> Result<StoredRun> {
         }
     }
     record.handle.status = RunStatus::Failed;
-    record.error = Some("its host died before it finished; its log has what it had done".into());
+    let cause = if summary.worker.is_some() { "two workers in turn were lost" } else { "its host died" };
+    record.error = Some(format!("{cause} before it finished; its log has what it had done"));
     let worktree: Option<Worktree> = run.worktree.clone().map(serde_json::from_value).transpose()?;
     commit_work(record, worktree.as_ref()).await;
     close(record);
     run.summary = summarize(summary, record);
-    // Whoever resumes that session is told, but is not made to spend a turn on it.
-    let notice = Notice { trigger_turn: false, ..notice(&run.summary, &run.record, 0) };
+    // Whoever resumes that session is told, but is not made to spend a turn on it. A lost worker leaves it running.
+    let notice = Notice { trigger_turn: run.summary.worker.is_some(), ..notice(&run.summary, &run.record, 0) };
     let of_main = run.summary.parent_id.as_ref() == Some(&run.summary.root_id);
     store.end_run(&run, of_main.then_some(&notice)).await?;
-    store.run(id).await?.ok_or_else(missing)
+    Box::pin(load_stored(host, id)).await
 }
 
 /// A run as it stands, in any host. If that host has died, this gives the run its end.

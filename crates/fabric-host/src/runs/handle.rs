@@ -5,23 +5,25 @@ use std::sync::{Arc, OnceLock};
 
 use fabric_api::actions::agents::QueueMode;
 use fabric_api::text::word;
-use fabric_api::{Capability, DeliverAs, Participant, Result, RunRecord, RunStatus, bail, error};
+use fabric_api::{Capability, DeliverAs, Error, Participant, Result, RunRecord, RunStatus, bail, error};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::budgets::Limit;
 
-pub(super) enum Command {
+#[derive(Clone, Deserialize, Serialize)]
+pub(crate) enum Command {
     Send(DeliverAs, String),
     SetMode(DeliverAs, QueueMode),
 }
 
-pub(super) type Inbox = mpsc::UnboundedReceiver<(Command, oneshot::Sender<()>)>;
+pub(crate) type Inbox = mpsc::UnboundedReceiver<(Command, oneshot::Sender<Result<()>>)>;
 
 #[derive(Clone)]
-pub(crate) struct Run(pub(super) Arc<Shared>);
+pub(crate) struct Run(pub Arc<Shared>);
 
-pub(super) struct Shared {
+pub(crate) struct Shared {
     /// What never changes of its entry in the directory.
     pub entry: Participant,
     pub record: watch::Sender<RunRecord>,
@@ -31,11 +33,11 @@ pub(super) struct Shared {
     pub stop_reason: OnceLock<String>,
     spawned: bool,
     awaited: AtomicBool,
-    commands: mpsc::UnboundedSender<(Command, oneshot::Sender<()>)>,
+    commands: mpsc::UnboundedSender<(Command, oneshot::Sender<Result<()>>)>,
 }
 
 impl Run {
-    pub(super) fn new(entry: Participant, record: RunRecord, limits: Arc<[Limit]>, spawned: bool) -> (Self, Inbox) {
+    pub fn new(entry: Participant, record: RunRecord, limits: Arc<[Limit]>, spawned: bool) -> (Self, Inbox) {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (record, awaited) = (watch::Sender::new(record), AtomicBool::new(!spawned));
         let (stopped, stop_reason) = Default::default();
@@ -62,7 +64,7 @@ impl Run {
         self.0.awaited.load(Ordering::Relaxed)
     }
 
-    pub(super) fn mark_awaited(&self) {
+    pub fn mark_awaited(&self) {
         self.0.awaited.store(true, Ordering::Relaxed);
     }
 
@@ -99,16 +101,28 @@ impl Run {
         }
         let (reply, taken) = oneshot::channel();
         _ = self.0.commands.send((command, reply));
-        taken
-            .await
-            .map_err(|_| error!(Refused, "{name} ({}) has ended and takes no messages; start another", self.id()))
+        taken.await.unwrap_or_else(|_| Err(self.ended_error()))
+    }
+
+    pub fn ended_error(&self) -> Error {
+        error!(Refused, "{} ({}) has ended and takes no messages; start another", self.0.entry.name, self.id())
+    }
+
+    pub fn stop_error(&self) -> Error {
+        error!(Cancelled, "{}", self.0.stop_reason.get().map_or("stopped", String::as_str))
     }
 }
 
 /// A run's entry in the directory, which has nothing of its prompt, result or error.
 pub(super) fn summarize(entry: &Participant, record: &RunRecord) -> Participant {
+    let is_remote = record.handle.on.is_some();
     Participant {
         status: word(&record.handle.status),
+        on: record.handle.on.clone(),
+        worker: record.handle.worker.clone(),
+        // A worker chooses these.
+        runner: if is_remote { word(&record.handle.runner) } else { entry.runner.clone() },
+        transport: if is_remote { word(&record.handle.transport) } else { entry.transport.clone() },
         cwd: Some(record.handle.cwd.clone()),
         model: record.handle.model.clone(),
         thinking: record.handle.thinking,

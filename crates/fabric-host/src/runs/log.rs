@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use fabric_api::actions::agents;
 use fabric_api::{LogEntry, LogEvent, LogLine, LogPage, Result, now};
 
+use crate::Host;
 use crate::config::Project;
 use crate::redact::{redact, redact_value};
 
@@ -18,6 +20,7 @@ const BLOCK: u64 = 64 << 10;
 const PAGE_BYTES: usize = 4 << 20;
 
 pub(crate) struct Log {
+    host: Arc<Host>,
     /// Each gets every line, and is opened for the first.
     files: Vec<(PathBuf, Option<File>)>,
     /// After a failed write, which may have left half a line, nothing more is written.
@@ -25,8 +28,8 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub fn new(path: PathBuf) -> Self {
-        Self { files: vec![(path, None)], fault: None }
+    pub fn new(host: &Host, path: PathBuf) -> Self {
+        Self { host: host.arc(), files: vec![(path, None)], fault: None }
     }
 
     pub fn copied_to(mut self, path: PathBuf) -> Self {
@@ -36,6 +39,7 @@ impl Log {
 
     /// A full disk fails the log, never the run.
     pub fn append(&mut self, entry: &LogEntry) {
+        self.files.iter().for_each(|(path, _)| self.host.share_entry(path, entry));
         if self.fault.is_none() {
             self.fault = self.write(entry).err();
         }
@@ -68,9 +72,20 @@ pub(crate) fn entry(mut event: LogEvent) -> LogEntry {
 }
 
 /// Reads the page that `request` asks for, and nothing else of the file.
-pub(crate) async fn read_page(path: PathBuf, request: &agents::Log) -> Result<LogPage> {
+pub(crate) async fn read_page(host: &Host, path: PathBuf, request: &agents::Log) -> Result<LogPage> {
     let (lines, before, after) =
         (request.lines.unwrap_or(DEFAULT_LINES).clamp(1, MAX_LINES), request.before, request.after);
+    if let Some((store, log)) = host.shared_log(&path) {
+        host.recorder.save(store).await?;
+        let found = match after {
+            Some(after) => store.log_after(&log, after, lines, PAGE_BYTES).await?,
+            None => store.log_before(&log, before.unwrap_or(u64::MAX), lines, PAGE_BYTES).await?,
+        };
+        // A log from before the move to PostgreSQL is only in its file.
+        if !found.is_empty() || !store.log_before(&log, u64::MAX, 1, 0).await?.is_empty() {
+            return Ok(page_of(found.iter().map(|(offset, line)| line_at(*offset, line.as_bytes())).collect()));
+        }
+    }
     let read = move || after.map_or_else(|| page(&path, lines, before), |after| page_after(&path, lines, after));
     match tokio::task::spawn_blocking(read).await.map_err(std::io::Error::from)? {
         Err(fault) if fault.kind() == std::io::ErrorKind::NotFound => Ok(LogPage::default()),

@@ -26,9 +26,9 @@ pub(crate) use self::actions::{consult, mark_awaited};
 pub(crate) use self::activation::{Activation, Slot};
 pub(crate) use self::backends::Backends;
 pub(crate) use self::detached::{PROGRAM_RUNNER, start_detached};
-pub(crate) use self::driver::start;
-pub(crate) use self::ending::load;
-pub(crate) use self::handle::Run;
+pub(crate) use self::driver::{Driver, first_record, start};
+pub(crate) use self::ending::{blame, catch_up, load, load_stored};
+pub(crate) use self::handle::{Command, Run};
 pub(crate) use self::log::read_page;
 use self::pauses::Pauses;
 pub(crate) use self::plan::{Plan, check_caller};
@@ -51,6 +51,10 @@ impl Runs {
 
     pub fn summaries(&self) -> Vec<Participant> {
         self.live.lock().values().map(Run::summary).collect()
+    }
+
+    pub fn forget(&self, id: &str) {
+        self.live.lock().remove(id);
     }
 
     /// Stops the runs whose entry `matches`, and waits until they have ended.

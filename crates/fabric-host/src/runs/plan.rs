@@ -20,11 +20,13 @@ use crate::guidance::guidance;
 use crate::journal::Slot;
 use crate::programs::exec_tool;
 use crate::tools::ReadGate;
+use crate::workers::{Job, Taken};
 use crate::worktrees::Worktree;
 use crate::{Caller, Inheritance};
 
 const NAME_CHARS: usize = 80;
 
+#[derive(Default)]
 pub(crate) struct Plan {
     pub name: String,
     pub task: Content,
@@ -41,11 +43,17 @@ pub(crate) struct Plan {
     /// Where it has to find a place before it starts.
     pub places: Option<Arc<Semaphore>>,
     pub activation: Option<super::Activation>,
+    /// Set if a worker is to run it.
+    pub job: Option<Box<Job>>,
+    /// Set on the worker that runs it.
+    pub taken: Option<Box<Taken>>,
 }
 
 impl Plan {
     pub async fn new(call: &Call, request: agents::Run) -> Result<Self> {
         let agents = &call.settings.agents;
+        // Models, runners and terminals are the worker's to judge.
+        let (remote, here) = (request.on.as_ref().map(|_| request.clone()), request.on.is_none());
         if request.task.trim().is_empty() {
             bail!(Invalid, "`task` is empty; say what the agent should do");
         }
@@ -73,14 +81,18 @@ impl Plan {
         let limits = budgets::limits_of(call);
         let needs_price = limits.iter().any(|limit| limit.usd.is_some());
         let mut fallback_models = Vec::new();
-        for model in request.fallback_models.iter().flatten() {
+        for model in request.fallback_models.iter().flatten().filter(|_| here) {
             let placed = call.place_model(runner, Some(model), needs_price).await;
             fallback_models.extend(placed.map_err(|fault| fault.context("`fallbackModels`"))?);
         }
         let shape = request.schema.map(|schema| Shape::new(Value::Object(schema))).transpose()?;
         let launch = Launch {
             cwd: directory(call, request.cwd.as_deref())?,
-            model: call.place_model(runner, request.model.as_deref(), needs_price).await?,
+            model: if here {
+                call.place_model(runner, request.model.as_deref(), needs_price).await?
+            } else {
+                request.model
+            },
             thinking: request.thinking.unwrap_or(agents.thinking),
             tools: tools(call, request.tools, recursive)?,
             extensions: request.extensions.unwrap_or(agents.extensions),
@@ -90,8 +102,11 @@ impl Plan {
             id,
             ..Launch::default()
         };
-        call.backend(runner).admit(&launch)?;
-        let transport = transport::choose(request.transport.unwrap_or(agents.transport)).await?;
+        let mut transport = Transport::Process;
+        if here {
+            call.backend(runner).admit(&launch)?;
+            transport = transport::choose(request.transport.unwrap_or(agents.transport)).await?;
+        }
         let mut worktree = None;
         if request.worktree == Some(true) {
             worktree = Some(Box::pin(worktree_for(call, &launch, &name)).await?);
@@ -99,7 +114,7 @@ impl Plan {
         let places = call.caller.places.get_or_init(|| Arc::new(Semaphore::new(agents.max_concurrent))).clone();
         let timeout = Duration::from_millis(request.timeout_ms.unwrap_or_default().max(agents.timeout_ms));
         let (task, places) = (request.task.into(), Some(places));
-        Ok(Self {
+        let mut plan = Self {
             name,
             task,
             runner,
@@ -112,8 +127,12 @@ impl Plan {
             worktree,
             limits,
             places,
-            activation: None,
-        })
+            ..Self::default()
+        };
+        if let Some(request) = remote {
+            plan.job = Some(Box::new(Box::pin(Job::new(call, &mut plan, request)).await?));
+        }
+        Ok(plan)
     }
 
     /// A strict caller's own rules do not reach its child, so the risks of the child's tools are asked for now.
@@ -121,9 +140,14 @@ impl Plan {
         if !call.caller.strict || call.forwarded {
             return Ok(());
         }
+        self.ask_for_tools(call, None).await
+    }
+
+    pub async fn ask_for_tools(&self, call: &Call, also: Option<Risk>) -> Result<()> {
         let arguments = json!({ "tools": self.launch.tools, "cwd": self.launch.cwd, "task": self.task.text });
         let outside = !self.launch.cwd.starts_with(&call.host.config.project().checkout);
-        let risks = std::collections::BTreeSet::from_iter(self.launch.tools.iter().map(|tool| call.risk_of_tool(tool)));
+        let risks = self.launch.tools.iter().map(|tool| call.risk_of_tool(tool)).chain(also);
+        let risks = std::collections::BTreeSet::from_iter(risks);
         for risk in risks.into_iter().rev() {
             let request = Request { reference: "an agent's tools", arguments: &arguments, risk, reaches_out: outside };
             approvals::authorize(call, request).await?;

@@ -144,7 +144,7 @@ impl Driver {
                 biased;
                 Some((command, taken)) = inbox.recv() => {
                     self.obey(command);
-                    _ = taken.send(());
+                    _ = taken.send(Ok(()));
                 }
                 Some(typed) = async { Some(pane.as_mut()?.typed().await) } => match typed {
                     Some(_) if self.plan.runner == Runner::Veda => {

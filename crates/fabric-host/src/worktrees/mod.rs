@@ -14,6 +14,7 @@ mod merge;
 mod setup;
 #[cfg(test)]
 mod tests;
+mod travel;
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard};
 
 use git::Git;
+pub use travel::Parcel;
 
 const BRANCH_PREFIX: &str = "pi-fabric/";
 
@@ -39,6 +41,8 @@ pub struct Worktree {
     pub base: String,
     /// What had local edits in the source checkout when the worktree was created.
     pub not_carried: Vec<String>,
+    /// The work that was done in another clone, if it was.
+    pub arriving: Option<Parcel>,
     /// The root of the checkout that it came from.
     source: PathBuf,
     /// The git directory that all of the repository's worktrees share.
@@ -71,7 +75,7 @@ impl Worktree {
         };
         let repository = source_cwd.join(repository?).canonicalize()?;
         let branch = format!("{BRANCH_PREFIX}{label}");
-        Ok(Worktree { path, cwd, branch, base, not_carried: Vec::new(), source, repository })
+        Ok(Worktree { path, cwd, branch, base, not_carried: Vec::new(), arriving: None, source, repository })
     }
 
     fn label(&self) -> &str {

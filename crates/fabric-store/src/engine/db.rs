@@ -75,11 +75,20 @@ impl Tx {
         self.now
     }
 
-    /// Counts up from 1. A number that has been committed is never given again.
-    pub async fn next(&self, counter: &'static str) -> Result<i64> {
+    /// Runs a statement whose answer does not matter, which then costs no round trip. Its error may come later.
+    pub async fn defer(&self, sql: &'static str, params: &[&dyn ToParam]) -> Result<()> {
+        match &self.db.0 {
+            Connection::PostgresWriter(tx) => tx.defer(sql, &convert(params)?).await,
+            _ => _ = self.execute(sql, params).await?,
+        }
+        Ok(())
+    }
+
+    /// Counts up from 1, for later statements to read in `counters`. A number that has been committed is never given again.
+    pub async fn advance(&self, counter: &'static str) -> Result<()> {
         let sql = "INSERT INTO counters (name, value) VALUES (?1, 1)
-                   ON CONFLICT (name) DO UPDATE SET value = counters.value + 1 RETURNING value";
-        self.query(sql, params![counter]).await?[0].get(0)
+                   ON CONFLICT (name) DO UPDATE SET value = counters.value + 1";
+        self.defer(sql, params![counter]).await
     }
 
     /// Commits so that the write survives a killed process.

@@ -10,7 +10,7 @@ mod tests;
 mod value;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fabric_api::Result;
@@ -69,6 +69,15 @@ impl Store {
 
     pub fn host_id(&self) -> &str {
         &self.0.host_id
+    }
+
+    /// Whether other machines can reach it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.0.backend, Backend::Postgres(_))
+    }
+
+    pub fn exists_in(directory: &Path) -> bool {
+        directory.join(sqlite::FILE).exists()
     }
 
     /// Ends this host's life in the store. Its later writes are refused.

@@ -3,8 +3,15 @@ use futures::FutureExt;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Json, Store, params};
+use super::{Json, Store, Tx, params};
 use crate::testing::on_each_backend;
+
+impl Tx {
+    pub async fn next(&self, counter: &'static str) -> fabric_api::Result<i64> {
+        self.advance(counter).await?;
+        self.query("SELECT value FROM counters WHERE name = ?1", params![counter]).await?[0].get(0)
+    }
+}
 
 pub async fn ring(store: &Store, channel: &str) {
     let mut tx = store.begin().await.unwrap();

@@ -15,6 +15,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("detached.sql"),
     include_str!("journals.sql"),
     include_str!("actors.sql"),
+    include_str!("workers.sql"),
     include_str!("subscriptions.sql"),
 ]];
 

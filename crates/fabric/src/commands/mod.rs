@@ -12,6 +12,7 @@ mod progress;
 mod run;
 mod setup;
 mod trust;
+mod worker;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use fabric_api::{DeliverAs, Error, ErrorKind, Report, Result};
@@ -76,6 +77,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Watch and steer every session of this project
     Dashboard,
+    /// Run the agents that other machines request with `on`
+    Worker(worker::Worker),
+    /// Copy this project's SQLite store into PostgreSQL
+    CopyStore,
     /// Let this project's settings, programs and MCP servers count
     Trust(trust::Trust),
     /// Print the TypeScript declarations of what programs can call
@@ -119,6 +124,8 @@ impl Cli {
             Command::Resident => async { serve_as_resident(embedded::extension, shell::interruption()?).await }.await,
             Command::Mesh(mesh) => mesh.execute(&context).await,
             Command::Cost(cost) => cost.execute(&context).await,
+            Command::Worker(worker) => worker.execute(&context).await,
+            Command::CopyStore => worker::copy_store(&context).await,
             Command::PiHost { protocol } => crate::pi::serve(&protocol).await,
             Command::Types => context.show(&fabric_api::generate::declarations(), String::clone),
             Command::Mcp => crate::mcp::serve(context.settings.clone()).await,

@@ -142,6 +142,40 @@ async fn a_publish_takes_two_round_trips() {
 }
 
 #[tokio::test]
+async fn a_post_takes_one_round_trip_and_lands_once_though_its_reply_is_lost() {
+    on_postgres(async |network| {
+        let store = network.linked.open("a").await;
+        network.link.send_replace(Link::LosesCommitReply);
+        store.post("you", "first", &1).await.unwrap();
+        network.round_trips.store(0, SeqCst);
+        store.post("you", "second", &2).await.unwrap();
+        assert_eq!(network.round_trips.load(SeqCst), 1);
+        let letters = store.letters::<i32>("you", 0).await.unwrap();
+        assert_eq!(Vec::from_iter(letters.iter().map(|letter| letter.sequence)), [1, 2]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn deferred_statements_are_not_committed_after_an_error_or_for_a_host_that_was_given_up() {
+    on_postgres(async |network| {
+        let (a, b) = (network.direct.open("a").await, network.direct.open("b").await);
+        let tx = a.begin().await.unwrap();
+        tx.advance("test").await.unwrap();
+        tx.defer("DELETE FROM nowhere", params![]).await.unwrap();
+        assert!(tx.commit().await.unwrap_err().message.contains("nowhere"));
+        assert_eq!(count(&a).await, 1);
+
+        let tx = a.begin().await.unwrap();
+        tx.execute("DELETE FROM hosts WHERE last_commit = 0", params![]).await.unwrap();
+        tx.commit().await.unwrap();
+        assert_eq!(b.post("you", "late", &1).await.unwrap_err().kind, ErrorKind::Stale);
+        assert_eq!(a.letters::<i32>("you", 0).await, Ok(vec![]));
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_host_that_reconnects_in_time_stays_alive_and_misses_no_ring() {
     on_postgres(async |network| {
         let (a, b) = (network.linked.open("a").await, network.direct.open("b").await);

@@ -1,7 +1,7 @@
 //! Write transactions, which one lock for each namespace makes serial.
 //!
-//! - A transaction takes one round trip for each statement and one to commit: it opens together with its first
-//!   statement, and rings together with its commit.
+//! - A transaction takes one round trip for each answer that it waits for, and one to commit. Its opening and its
+//!   deferred statements travel with the next of those.
 //! - One that loses its connection runs again on a new one, and goes on if every answer is the same as before.
 //! - A host's row numbers its commits, which tells whether one went through though its reply was lost.
 //! - A transaction holds that row, so a host is never declared dead in the middle of one.
@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use fabric_api::{Error, ErrorKind, Result, bail, error};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio_postgres::Client;
 
@@ -38,7 +39,9 @@ struct Progress {
     postgres: Arc<Postgres>,
     writer: OwnedMutexGuard<Writer>,
     number: i64,
-    done: Vec<(Statement, Answer)>,
+    /// Each with its answer, unless it was deferred.
+    done: Vec<(Statement, Option<Answer>)>,
+    deferred: Vec<Statement>,
     bytes: usize,
     open: bool,
     /// A statement failed, or its caller stopped waiting for it.
@@ -64,6 +67,7 @@ impl Transaction {
             number: writer.commits,
             writer,
             done: Vec::new(),
+            deferred: Vec::new(),
             bytes: 0,
             open: false,
             broken: false,
@@ -75,11 +79,18 @@ impl Transaction {
         let mut progress = self.0.lock().await;
         let statement = Statement::new(sql, params);
         let answer = progress.take(Step::Statement(&statement)).await?;
-        progress.bytes += statement.size();
-        if progress.bytes <= REPEATABLE_BYTES {
-            progress.done.push((statement, answer.clone()));
+        let deferred = std::mem::take(&mut progress.deferred).into_iter().map(|statement| (statement, None));
+        for done in deferred.chain([(statement, Some(answer.clone()))]) {
+            progress.bytes += done.0.size();
+            if progress.bytes <= REPEATABLE_BYTES {
+                progress.done.push(done);
+            }
         }
         Ok(answer)
+    }
+
+    pub async fn defer(&self, sql: &str, params: &[Param<'_>]) {
+        self.0.lock().await.deferred.push(Statement::new(sql, params));
     }
 
     /// This host's own watchers are rung by the server, like any other's.
@@ -87,7 +98,13 @@ impl Transaction {
         let mut progress = self.0.into_inner();
         let (session, number) = (&progress.postgres.session, progress.number);
         let rings: String = rings.iter().map(|channel| format!("NOTIFY {};", session.channel(*channel))).collect();
-        let sql = format!("UPDATE hosts SET last_commit = {number} WHERE key = {}; {rings} COMMIT", session.me.0);
+        // Sent before the opening has answered. The division stops a host without a row, and a copy that comes late.
+        let sql = format!(
+            "WITH own AS (UPDATE hosts SET last_commit = {number} WHERE key = {} AND last_commit < {number}
+                          RETURNING key)
+             SELECT 1 / count(*) FROM own; {rings} COMMIT",
+            session.me.0
+        );
         match progress.take(Step::Commit(&sql)).await {
             Err(error) if progress.may_have_committed => bail!(Uncertain, "a write may or may not be stored: {error}"),
             committed => committed.map(drop),
@@ -132,14 +149,12 @@ impl Progress {
             None => session.server.connect(|_| ()).await.map_err(Fault::Disconnected)?.0,
         };
         let client = &*self.writer.client.insert(client);
-        if !std::mem::replace(&mut self.open, true) {
-            let opening = open(&self.postgres, client);
-            if let (Step::Statement(first), 0) = (step, self.bytes) {
-                // `join` polls in order, and each sends its request when first polled.
-                let (opened, answer) = futures::future::join(opening, first.run(client)).await;
-                return opened.and(answer);
-            }
-            if opening.await? == self.number {
+        let mut requests = Vec::new();
+        let was_open = std::mem::replace(&mut self.open, true);
+        if !was_open && self.bytes == 0 && !self.may_have_committed {
+            requests.push(open(&self.postgres, client).map(|opened| opened.map(|_| Answer::default())).boxed());
+        } else if !was_open {
+            if open(&self.postgres, client).await? == self.number {
                 return Ok(Answer::default());
             }
             self.may_have_committed = false;
@@ -147,24 +162,43 @@ impl Progress {
             if self.bytes > REPEATABLE_BYTES {
                 return Err(overtaken().into());
             }
-            for (statement, answer) in &self.done {
-                if statement.run(client).await? != *answer {
+            for (statement, before) in &self.done {
+                let answer = statement.run(client).await?;
+                if before.as_ref().is_some_and(|before| *before != answer) {
                     return Err(overtaken().into());
                 }
             }
         }
+        requests.extend(self.deferred.iter().map(|statement| statement.run(client).boxed()));
         match step {
-            Step::Statement(statement) => statement.run(client).await,
+            Step::Statement(statement) => {
+                requests.push(statement.run(client).boxed());
+                together(requests).await
+            }
             Step::Commit(sql) => {
                 let sent = !client.is_closed();
-                let committed = client.batch_execute(sql).await.map_err(Fault::from);
+                requests.push(async { Ok(client.batch_execute(sql).await.map(|()| Answer::default())?) }.boxed());
+                let committed = together(requests).await;
                 self.may_have_committed = sent && matches!(committed, Err(Fault::Disconnected(_)));
-                committed?;
-                self.open = false;
-                Ok(Answer::default())
+                self.open = committed.is_err();
+                committed
             }
         }
     }
+}
+
+/// Sends requests in order without waiting in between, and gives the first error or else the last answer.
+async fn together(mut requests: Vec<BoxFuture<'_, Result<Answer, Fault>>>) -> Result<Answer, Fault> {
+    // Each sends itself when it is first polled.
+    let early: Vec<_> = requests.iter_mut().map(FutureExt::now_or_never).collect();
+    let mut last = Answer::default();
+    for (request, early) in requests.into_iter().zip(early) {
+        last = match early {
+            Some(answer) => answer?,
+            None => request.await?,
+        };
+    }
+    Ok(last)
 }
 
 /// Takes the write lock, and gives the number of this host's last commit.

@@ -29,6 +29,8 @@ use crate::schema;
 use hosts::Hosts;
 use waiting::Turn;
 
+pub const FILE: &str = "store.db";
+
 /// The next process to open the store reads the whole log, so a host that closes leaves no more than this.
 const LOG_LEFT_AT_CLOSE: u64 = 512 * 1024;
 
@@ -54,7 +56,7 @@ impl Sqlite {
         let directory = std::path::absolute(directory)?;
         let hosts = directory.join("hosts");
         DirBuilder::new().recursive(true).mode(0o700).create(&hosts)?;
-        let connection = Connection::open(directory.join("store.db")).map_err(failed)?;
+        let connection = Connection::open(directory.join(FILE)).map_err(failed)?;
         connection.busy_timeout(std::time::Duration::ZERO).map_err(failed)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(failed)?;
         // Otherwise a statement whose LIMIT is a parameter is compiled again on every call.

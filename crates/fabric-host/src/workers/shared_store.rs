@@ -1,0 +1,63 @@
+//! What every host on PostgreSQL needs, worker or not.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use fabric_api::{Error, LogEntry, Result, bail, error};
+use fabric_store::{Location, Store};
+
+use crate::Host;
+
+pub(super) fn fenced() -> Error {
+    error!(Stale, "this process was cut off from the store for so long that the others gave it up; start it again")
+}
+
+/// Nothing that a fenced host does can be stored, so it must stop spending.
+pub(crate) async fn stop_when_fenced(host: Arc<Host>) -> Result<()> {
+    host.store().await?.died(&host.id).await;
+    if !host.is_closing() {
+        host.front.warn(&format!("its agents and programs are stopped: {}", fenced()));
+        host.stop_agents("its host was cut off from the store").await;
+    }
+    Ok(())
+}
+
+impl Host {
+    /// The store, if it keeps logs for other machines, and its name for the log at `path`.
+    pub(crate) fn shared_log(&self, path: &Path) -> Option<(&Store, String)> {
+        let store = self.store_if_open().filter(|store| store.is_shared())?;
+        Some((store, path.strip_prefix(self.config.project().state_dir()).ok()?.display().to_string()))
+    }
+
+    pub(crate) fn share_entry(&self, path: &Path, entry: &LogEntry) {
+        if let Some((_, log)) = self.shared_log(path)
+            && let Ok(line) = serde_json::to_string(entry)
+        {
+            self.recorder.log_line(log, line);
+        }
+    }
+
+    /// Copies the project's SQLite store into its empty namespace on PostgreSQL, and gives the number of rows.
+    pub async fn copy_store(&self) -> Result<u64> {
+        let target @ Location::Postgres { .. } = self.config.store_location()? else {
+            bail!(Invalid, "there is nowhere to copy to; set FABRIC_STORE_URL or mesh.url, and mesh.namespace");
+        };
+        let directory = self.config.sqlite_dir()?;
+        if !Store::exists_in(&directory) {
+            bail!(NotFound, "this project has no SQLite store in {}, so there is nothing to copy", directory.display());
+        }
+        let (target, source) =
+            (Store::open(target, &self.id).await?, Store::open(Location::Sqlite(directory), &self.id).await?);
+        let copying = async {
+            for who in source.directory().await? {
+                if source.is_alive(&who.owner_host_id).await? {
+                    bail!(Refused, "{} ({}) still uses the SQLite store; end it, then copy", who.name, who.id);
+                }
+            }
+            source.copy_into(&target).await
+        };
+        let copied = copying.await;
+        tokio::join!(source.close(), target.close());
+        copied
+    }
+}
