@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabric_api::{Participant, Result};
-use fabric_store::{Charge, Occurrence, Progress, Store};
+use fabric_api::{Notice, Participant, Result};
+use fabric_store::{Charge, Occurrence, Progress, Store, StoredRun};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -20,7 +20,7 @@ pub(crate) struct Recorder {
     unsaved: Mutex<Unsaved>,
     dirty: Notify,
     /// Holds the batch that is being saved, or that could not be.
-    batch: tokio::sync::Mutex<Progress>,
+    batch: Arc<tokio::sync::Mutex<Progress>>,
 }
 
 #[derive(Default)]
@@ -32,6 +32,7 @@ struct Unsaved {
     charges: Vec<(Charge, Arc<[Limit]>)>,
     ring: bool,
     log_lines: Vec<(String, String)>,
+    endings: Vec<(StoredRun, Option<Notice>)>,
 }
 
 impl Recorder {
@@ -71,25 +72,36 @@ impl Recorder {
         self.dirty.notify_one();
     }
 
+    /// Runs that end together share a commit.
+    pub fn ending(&self, run: StoredRun, notice: Option<Notice>) {
+        let mut unsaved = self.unsaved.lock();
+        unsaved.runs.remove(&run.summary.id);
+        unsaved.endings.push((run, notice));
+        self.dirty.notify_one();
+    }
+
     /// Returns once everything recorded so far is in the store.
     pub async fn save(&self, store: &Store) -> Result<()> {
-        let mut batch = self.batch.lock().await;
+        let mut batch = self.batch.clone().lock_owned().await;
         let unsaved = std::mem::take(&mut *self.unsaved.lock());
         batch.ring |= unsaved.ring;
         batch.participants.extend(unsaved.participants.into_values());
         batch.participants.extend(unsaved.runs.values().map(Run::summary).filter(|run| run.finished_at.is_none()));
         batch.programs.extend(unsaved.programs.values().map(|program| program.activity()));
         batch.occurrences.extend(unsaved.occurrences);
+        batch.endings.extend(unsaved.endings);
         batch.log_lines.extend(unsaved.log_lines);
         for (charge, limits) in unsaved.charges {
             limits.iter().for_each(|limit| *batch.ledgers.entry(limit.ledger.clone()).or_default() += charge.usage);
             batch.charges.push(charge);
         }
-        if !batch.is_empty() {
-            store.save_progress(&batch).await?;
-            *batch = Progress::default();
+        if batch.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        // In a task of its own: a commit that was dropped halfway could land, and the batch would then count twice.
+        let store = store.clone();
+        let saving = async move { store.save_progress(&batch).await.map(|()| *batch = Progress::default()) };
+        tokio::spawn(saving).await.map_err(std::io::Error::from)?
     }
 }
 

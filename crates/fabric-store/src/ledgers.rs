@@ -24,18 +24,15 @@ pub struct Ledger {
     pub agents: u64,
 }
 
-/// Adds to a ledger, and gives how many agents it has counted.
-pub(crate) async fn add(tx: &mut Tx, id: &str, more: Ledger) -> Result<u64> {
+pub(crate) async fn add(tx: &mut Tx, id: &str, more: Ledger) -> Result<()> {
     let sql = "INSERT INTO ledgers (id, input, output, cache_read, cache_write, cost, agents)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
         ON CONFLICT (id) DO UPDATE SET input = ledgers.input + ?2, output = ledgers.output + ?3,
             cache_read = ledgers.cache_read + ?4, cache_write = ledgers.cache_write + ?5,
-            cost = ledgers.cost + ?6, agents = ledgers.agents + ?7
-        RETURNING agents";
+            cost = ledgers.cost + ?6, agents = ledgers.agents + ?7";
     let Usage { input, output, cache_read, cache_write, cost } = more.usage;
     let [input, output, read, write, agents] = [input, output, cache_read, cache_write, more.agents].map(|n| n as i64);
-    let row = tx.first(sql, params![id, input, output, read, write, cost, agents]).await?;
-    Ok(row.map_or(Ok(0), |row| row.get::<i64>(0))? as u64)
+    tx.defer(sql, params![id, input, output, read, write, cost, agents]).await
 }
 
 pub(crate) async fn itemize(tx: &mut Tx, charge: &Charge) -> Result<()> {
@@ -45,7 +42,7 @@ pub(crate) async fn itemize(tx: &mut Tx, charge: &Charge) -> Result<()> {
     Ok(())
 }
 
-async fn read(db: &Db, id: &str) -> Result<Ledger> {
+pub(crate) async fn read(db: &Db, id: &str) -> Result<Ledger> {
     let sql = "SELECT input, output, cache_read, cache_write, cost, agents FROM ledgers WHERE id = ?1";
     let Some(row) = db.first(sql, params![id]).await? else { return Ok(Ledger::default()) };
     let count = |column| row.get::<i64>(column).map(|count| count as u64);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::ledgers::{self, Charge, Ledger, ledger_channel};
 use crate::workers::jobs::{self, NewJob};
 use crate::workers::logs;
-use crate::{Json, Occurrence, Store, inbox, params, participants, subscriptions};
+use crate::{Json, Occurrence, Store, Tx, inbox, params, participants, subscriptions};
 
 /// Rings when the run ends.
 pub fn run_channel(id: &str) -> String {
@@ -21,7 +21,7 @@ pub fn run_notice_id(run: &Participant) -> String {
     format!("ended:{}:{}", run.id, run.started_at)
 }
 
-async fn withdraw_notice(tx: &crate::Tx, run_id: &str) -> Result<u64> {
+async fn withdraw_notice(tx: &Tx, run_id: &str) -> Result<u64> {
     let sql = "DELETE FROM inbox WHERE id > ?1 AND id < ?2";
     tx.execute(sql, params![format!("ended:{run_id}:"), format!("ended:{run_id};")]).await
 }
@@ -57,6 +57,8 @@ pub struct Progress {
     pub ring: bool,
     /// Each with the name of its log.
     pub log_lines: Vec<(String, String)>,
+    /// As for [`Store::end_run`].
+    pub endings: Vec<(StoredRun, Option<Notice>)>,
     pub occurrences: Vec<Occurrence>,
 }
 
@@ -66,6 +68,7 @@ impl Progress {
             && self.participants.is_empty()
             && self.programs.is_empty()
             && self.log_lines.is_empty()
+            && self.endings.is_empty()
             && self.charges.is_empty()
             && self.occurrences.is_empty()
     }
@@ -77,12 +80,44 @@ pub(crate) fn stored_run(row: &crate::Row) -> Result<StoredRun> {
     Ok(StoredRun { record: row.get::<Json<_>>(0)?.0, summary: row.get::<Json<_>>(1)?.0, worktree })
 }
 
+/// Invariant: the first outcome wins, and commits together with its event and, unless somebody has waited for it,
+/// its notice.
+async fn end(tx: &mut Tx, run: &StoredRun, notice: Option<&Notice>) -> Result<bool> {
+    let Participant { id, root_id, owner_host_id, .. } = &run.summary;
+    let sql = "SELECT announce, EXISTS (SELECT 1 FROM subscriptions WHERE source = ?1 OR target = ?1)
+        FROM participants JOIN runs USING (id) WHERE id = ?1 AND host_id = ?2 AND ended_at IS NULL";
+    let Some(live) = tx.first(sql, params![id, owner_host_id]).await? else { return Ok(false) };
+    let (announce, has_subscriptions): (bool, bool) = (live.get(0)?, live.get(1)?);
+    participants::save(tx, &run.summary).await?;
+    let sql = "UPDATE runs SET record = ?2, worktree = ?3 WHERE id = ?1";
+    tx.defer(sql, params![id, Json(&run.record), run.worktree.as_ref().map(Value::to_string)]).await?;
+    if let Some(notice) = notice.filter(|_| announce) {
+        inbox::post(tx, root_id, &notice.id, notice).await?;
+    }
+    let status = run.record.handle.status;
+    if let Some(event) = Lifecycle::of_outcome(status).filter(|_| has_subscriptions) {
+        let (at, run) = (run.record.updated_at, Some((id.clone(), status)));
+        subscriptions::announce(tx, &Occurrence { source: id.clone(), event, at, run, data: None }).await?;
+        subscriptions::forget(tx, id).await?;
+    }
+    if run.summary.on.is_some() {
+        jobs::finish(tx, id).await?;
+    }
+    if run.record.agents.is_some() {
+        tx.defer("DELETE FROM detached WHERE id = ?1", params![id]).await?;
+    }
+    tx.ring(run_channel(id));
+    tx.ring(ledger_channel(root_id));
+    Ok(true)
+}
+
 impl Store {
     /// Invariant: the run is counted in every quota or in none, so racing hosts cannot exceed one.
     pub async fn create_run(&self, run: NewRun<'_>) -> Result<()> {
         let mut tx = self.begin().await?;
         for (ledger, limit) in run.quotas.iter().filter(|_| !run.again) {
-            if ledgers::add(&mut tx, ledger, Ledger { agents: 1, ..Ledger::default() }).await? > *limit {
+            ledgers::add(&mut tx, ledger, Ledger { agents: 1, ..Ledger::default() }).await?;
+            if ledgers::read(&tx, ledger).await?.agents > *limit {
                 bail!(Budget, "the agent budget of {limit} is spent, so this agent did not start; raise agentBudget");
             }
         }
@@ -127,42 +162,17 @@ impl Store {
         for (id, usage) in &progress.ledgers {
             ledgers::add(&mut tx, id, Ledger { usage: *usage, agents: 0 }).await?;
         }
-        tx.commit().await
+        for (run, notice) in &progress.endings {
+            end(&mut tx, run, notice.as_ref()).await?;
+        }
+        if progress.endings.is_empty() { tx.commit().await } else { tx.commit_synced().await }
     }
 
-    /// Ends a run, or gives `false` if it has already ended.
-    ///
-    /// Invariant: the first outcome wins, and commits together with its event and, unless somebody has
-    /// waited for it, its notice.
+    /// Ends a run, or gives `false` if it has already ended or another host owns it.
     pub async fn end_run(&self, run: &StoredRun, notice: Option<&Notice>) -> Result<bool> {
-        let Participant { id, root_id, .. } = &run.summary;
         let mut tx = self.begin().await?;
-        if !participants::update(&mut tx, &run.summary).await? {
-            return Ok(false);
-        }
-        if run.summary.on.is_some() {
-            jobs::finish(&tx, id).await?;
-        }
-        let sql = "UPDATE runs SET record = ?2, worktree = ?3 WHERE id = ?1 RETURNING announce";
-        let row = tx.first(sql, params![id, Json(&run.record), run.worktree.as_ref().map(Value::to_string)]).await?;
-        if let (Some(row), Some(notice)) = (row, notice)
-            && row.get(0)?
-        {
-            inbox::post(&mut tx, root_id, &notice.id, notice).await?;
-        }
-        let status = run.record.handle.status;
-        if let Some(event) = Lifecycle::of_outcome(status) {
-            let (at, run) = (run.record.updated_at, Some((id.clone(), status)));
-            subscriptions::announce(&mut tx, &Occurrence { source: id.clone(), event, at, run, data: None }).await?;
-        }
-        subscriptions::forget(&mut tx, id).await?;
-        if run.record.agents.is_some() {
-            tx.execute("DELETE FROM detached WHERE id = ?1", params![id]).await?;
-        }
-        tx.ring(run_channel(id));
-        tx.ring(ledger_channel(root_id));
-        tx.commit_synced().await?;
-        Ok(true)
+        let ended = end(&mut tx, run, notice).await?;
+        tx.commit_synced().await.map(|()| ended)
     }
 
     /// Makes sure that Main is not told of a run's end, whether or not it has ended.

@@ -40,8 +40,8 @@ async fn start(store: &Store, id: &str) -> StoredRun {
     run
 }
 
-fn notice(run_id: &str) -> Notice {
-    let (id, from, deliver_as) = (run_notice_id(run_id), identity(run_id), DeliverAs::FollowUp);
+fn notice(run: &StoredRun) -> Notice {
+    let (id, from, deliver_as) = (run_notice_id(&run.summary), identity(&run.summary.id), DeliverAs::FollowUp);
     Notice { id, from, text: "done".into(), data: None, deliver_as, trigger_turn: true, held_by: None }
 }
 
@@ -114,14 +114,14 @@ async fn the_first_outcome_stands_and_is_announced_unless_somebody_waited() {
             let run = start(&store, id).await;
             store.silence_run("awaited").await.unwrap();
             let (first, second) = (ended(run.clone(), RunStatus::Completed), ended(run, RunStatus::Stopped));
-            assert_eq!(store.end_run(&first, Some(&notice(id))).await, Ok(true));
-            assert_eq!(other.end_run(&second, Some(&notice(id))).await, Ok(false));
+            assert_eq!(store.end_run(&first, Some(&notice(&first))).await, Ok(true));
+            assert_eq!(other.end_run(&second, Some(&notice(&second))).await, Ok(false));
             assert_eq!(other.run(id).await, Ok(Some(first)));
         }
         rung.changed().await;
         store.silence_run("awaited late").await.unwrap();
         let letters = other.letters::<Notice>("root", 0).await.unwrap();
-        assert_eq!(Vec::from_iter(letters.into_iter().map(|letter| letter.body)), [notice("told")]);
+        assert_eq!(Vec::from_iter(letters.into_iter().map(|letter| letter.body)), [notice(&run_of(&store, "told"))]);
     })
     .await;
 }

@@ -91,13 +91,13 @@ impl Driver {
         if self.plan.taken.is_some() && host.is_closing() && record.handle.status != RunStatus::Completed {
             return host.recorder.save(store).await;
         }
-        host.recorder.save(store).await?;
         let worktree = self.plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
         // A session that is closing stops its own children, which is no news to it.
         let announced =
             self.run.is_spawned() && self.call.caller.is_root() && (host.is_resident() || !host.is_closing());
         let notice = announced.then(|| notice(&summary, record, self.call.settings.executor.max_output_chars));
-        store.end_run(&StoredRun { record: record.clone(), summary, worktree }, notice.as_ref()).await.map(drop)
+        host.recorder.ending(StoredRun { record: record.clone(), summary, worktree }, notice);
+        host.recorder.save(store).await
     }
 
     /// A parent that is itself a child has no inbox of notices, so it gets a follow-up if it is still there.

@@ -119,7 +119,7 @@ impl Driver {
     pub fn keep_order(&self, command: &Command) {
         if self.plan.taken.is_some() {
             let (host, id, command) = (self.call.host.clone(), self.run.id().to_owned(), command.clone());
-            self.call.host.spawn(async move { host.store().await?.add_order(&id, &command).await.map(drop) });
+            self.call.host.spawn(async move { host.store().await?.note_order(&id, &command).await });
         }
     }
 

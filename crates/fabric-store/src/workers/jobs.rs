@@ -14,6 +14,9 @@ use crate::{Json, Store, StoredRun, Tx, Watch, params};
 
 const MAX_ATTEMPTS: i64 = 2;
 
+const ADD_ORDER: &str = "UPDATE jobs SET orders = orders || ?3 || ?4
+    WHERE id = ?1 AND COALESCE(worker, requester) = ?2 AND content IS NOT NULL";
+
 pub struct NewJob {
     pub queue: String,
     pub content: String,
@@ -130,13 +133,18 @@ impl Store {
         tx.commit().await.map(|()| withdrawn > 0)
     }
 
-    /// Keeps an order for whichever worker takes the job next. Gives `false` unless this host owns the run.
+    /// Keeps an order for whichever worker takes the job. Gives `false` unless this host owns the run.
     pub async fn add_order(&self, id: &str, order: &(impl Serialize + Sync)) -> Result<bool> {
-        let sql = "UPDATE jobs SET orders = orders || ?3 || ?4
-            WHERE id = ?1 AND COALESCE(worker, requester) = ?2 AND content IS NOT NULL";
         let tx = self.begin().await?;
-        let added = tx.execute(sql, params![id, self.host_id(), Json(order), "\n"]).await?;
+        let added = tx.execute(ADD_ORDER, params![id, self.host_id(), Json(order), "\n"]).await?;
         tx.commit().await.map(|()| added > 0)
+    }
+
+    /// As [`Self::add_order`], in one round trip, for a worker that has obeyed the order already.
+    pub async fn note_order(&self, id: &str, order: &(impl Serialize + Sync)) -> Result<()> {
+        let tx = self.begin().await?;
+        tx.defer(ADD_ORDER, params![id, self.host_id(), Json(order), "\n"]).await?;
+        tx.commit().await
     }
 
     /// The runs that this host requested and that have changed since the revision `after`, each with its own.

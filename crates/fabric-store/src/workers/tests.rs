@@ -54,7 +54,7 @@ async fn a_job_waits_again_once_with_its_orders_and_its_former_worker_cannot_end
             (requester.add_order("run", &"no").await, requester.withdraw_job("run").await),
             (Ok(false), Ok(false))
         );
-        assert_eq!(first.add_order("run", &"late").await, Ok(true));
+        first.note_order("run", &"late").await.unwrap();
 
         assert_eq!(
             [requester.requeue_job("run", "first").await, second.requeue_job("run", "first").await],
