@@ -80,6 +80,28 @@ pub(crate) fn stored_run(row: &crate::Row) -> Result<StoredRun> {
     Ok(StoredRun { record: row.get::<Json<_>>(0)?.0, summary: row.get::<Json<_>>(1)?.0, worktree })
 }
 
+/// Invariant: the run is counted in every quota or in none, so racing hosts cannot exceed one.
+async fn create(tx: &mut Tx, run: NewRun<'_>) -> Result<()> {
+    for (ledger, limit) in run.quotas.iter().filter(|_| !run.again) {
+        ledgers::add(tx, ledger, Ledger { agents: 1, ..Ledger::default() }).await?;
+        if ledgers::read(tx, ledger).await?.agents > *limit {
+            bail!(Budget, "the agent budget of {limit} is spent, so this agent did not start; raise agentBudget");
+        }
+    }
+    if run.again {
+        withdraw_notice(tx, &run.summary.id).await?;
+    }
+    let sql = "INSERT INTO runs (id, record, worktree, announce) VALUES (?1, ?2, ?3, ?4)
+        ON CONFLICT (id) DO UPDATE SET record = ?2, worktree = ?3, announce = ?4";
+    let worktree = run.worktree.map(|worktree| worktree.to_string());
+    tx.defer(sql, params![&run.summary.id, Json(run.record), worktree, run.announce]).await?;
+    participants::enlist(tx, run.summary).await?;
+    if let Some(job) = &run.job {
+        jobs::add(tx, run.summary, job).await?;
+    }
+    Ok(())
+}
+
 /// Invariant: the first outcome wins, and commits together with its event and, unless somebody has waited for it,
 /// its notice.
 async fn end(tx: &mut Tx, run: &StoredRun, notice: Option<&Notice>) -> Result<bool> {
@@ -112,25 +134,15 @@ async fn end(tx: &mut Tx, run: &StoredRun, notice: Option<&Notice>) -> Result<bo
 }
 
 impl Store {
-    /// Invariant: the run is counted in every quota or in none, so racing hosts cannot exceed one.
     pub async fn create_run(&self, run: NewRun<'_>) -> Result<()> {
+        self.create_runs(vec![run]).await
+    }
+
+    /// Stores all of them or none.
+    pub async fn create_runs(&self, runs: Vec<NewRun<'_>>) -> Result<()> {
         let mut tx = self.begin().await?;
-        for (ledger, limit) in run.quotas.iter().filter(|_| !run.again) {
-            ledgers::add(&mut tx, ledger, Ledger { agents: 1, ..Ledger::default() }).await?;
-            if ledgers::read(&tx, ledger).await?.agents > *limit {
-                bail!(Budget, "the agent budget of {limit} is spent, so this agent did not start; raise agentBudget");
-            }
-        }
-        if run.again {
-            withdraw_notice(&tx, &run.summary.id).await?;
-        }
-        let sql = "INSERT INTO runs (id, record, worktree, announce) VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT (id) DO UPDATE SET record = ?2, worktree = ?3, announce = ?4";
-        let worktree = run.worktree.map(|worktree| worktree.to_string());
-        tx.defer(sql, params![&run.summary.id, Json(run.record), worktree, run.announce]).await?;
-        participants::enlist(&mut tx, run.summary).await?;
-        if let Some(job) = &run.job {
-            jobs::add(&mut tx, run.summary, job).await?;
+        for run in runs {
+            create(&mut tx, run).await?;
         }
         tx.commit().await
     }

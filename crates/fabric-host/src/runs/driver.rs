@@ -49,7 +49,7 @@ pub(crate) async fn start(call: &Call, mut plan: Plan, spawned: bool) -> Result<
     let again = call.slot.as_ref().is_some_and(|slot| slot.nested.again);
     let new_run = NewRun { record: &record, summary: &run.summary(), worktree, announce, again, quotas: &quotas, job };
     if plan.activation.is_none() {
-        host.store().await?.create_run(new_run).await?;
+        super::starts::create(host, new_run).await?;
     }
     if let Some(program) = &call.program {
         program.add_run(run.clone());

@@ -15,6 +15,7 @@ mod pauses;
 mod placement;
 mod plan;
 mod queues;
+mod starts;
 mod turns;
 
 use std::collections::HashMap;
@@ -38,6 +39,7 @@ pub(crate) use self::plan::{Plan, check_caller};
 pub(crate) struct Runs {
     live: Mutex<HashMap<String, Run>>,
     pauses: Pauses,
+    starts: starts::Starts,
 }
 
 impl Runs {
