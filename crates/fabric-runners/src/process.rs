@@ -185,6 +185,16 @@ impl Process {
         }
     }
 
+    /// Ends a busy child, which `order` tells to stop. Were its tools ended first, it would take that for their
+    /// result and pay for another request.
+    pub async fn interrupt(mut self, order: &Value) {
+        self.send(order);
+        self.close_input();
+        let mut unread = tokio::io::sink();
+        let _ = timeout(GRACE, tokio::io::copy(&mut self.output, &mut unread)).await;
+        self.end().await;
+    }
+
     /// Returns once the child and all that it started have ended.
     pub async fn end(self) {
         let mut output = self.output;

@@ -122,7 +122,8 @@ impl Conversation for Chat {
                 }
                 pool.recycle(setup, rpc, opened.elapsed());
             }
-            None => rpc.process.end().await,
+            None if decoder.phase == Phase::Idle => rpc.process.end().await,
+            None => rpc.process.interrupt(&json!({ "type": "abort" })).await,
         }
     }
 }
