@@ -76,7 +76,9 @@ export type ToPi =
   | { type: "appendUsage"; usage: Usage }
   | { type: "appendEntry"; customType: string; data: any }
   | { type: "branch"; last?: number }
-  | { type: "compact"; instructions?: string };
+  | { type: "position" }
+  | { type: "modelFamily"; key: string }
+  | { type: "compact"; instructions?: string; given?: GivenSummary };
 
 /** What the session keeps beside a result. The model never sees it. */
 export type ExecDetails = {
@@ -117,6 +119,8 @@ export type NotifyLevel = "info" | "warning" | "error";
 
 /** Tokens, and their cost in dollars. `input` leaves out cached tokens. */
 export type Usage = { input: number; output: number; cacheRead: number; cacheWrite: number; cost: number };
+
+export type GivenSummary = { summary: string; firstKeptEntryId: string };
 
 export type Completion = {
   /** Replaces all that follows `/fabric`. */
@@ -159,3 +163,17 @@ export type ToolOutcome = {
   structuredContent?: any;
   isError?: boolean;
 };
+
+/** Where Main's session stands. */
+export type Position = {
+  /** Absent for a session that is kept in memory. */
+  file?: string;
+  leafId?: string;
+  model?: string;
+  thinking: Thinking;
+  /** How much of the newest history a compaction keeps, if Pi's settings say. */
+  keepRecentTokens?: number;
+};
+
+/** What decides whether a model can take another's thinking. */
+export type ModelFamily = { provider: string; api: string; id: string; reasoning: boolean };

@@ -14,6 +14,8 @@ declare const council: Fabric.CouncilApi;
 declare const rlm: Fabric.RlmApi;
 /** Search past conversations. */
 declare const memory: Fabric.MemoryApi;
+/** Have Main's history shortened. */
+declare const compact: Fabric.CompactApi;
 /** Discover actions and call them by ref. */
 declare const tools: Fabric.ToolsApi;
 /** The tools of other Pi extensions. */
@@ -186,6 +188,8 @@ declare namespace Fabric {
     import(args?: AgentsImportArgs): Promise<ActorInfo>;
     /** Saves an actor's definition, and none of its history, as a template. */
     export(args: AgentsExportArgs): Promise<ActorTemplate>;
+    /** Once this `fabric_exec` call has ended, has a Pi child go on from a fork of the conversation, while Main waits. The child's report then takes the place of the call's result. Under Pi only. */
+    handoff(args: AgentsHandoffArgs): Promise<Deferred>;
     /** Describes the caller. */
     self(): Promise<Participant>;
     /** Describes the session at the root of the caller's lineage. */
@@ -310,6 +314,30 @@ declare namespace Fabric {
     id: string;
     /** Replaces a template of the same name. */
     overwrite?: boolean;
+  };
+
+  type AgentsHandoffArgs = {
+    /** The executor: a key from `tools.models`, or a name from `models.aliases`. */
+    model: string;
+    /** What it is told besides the conversation. */
+    task?: string;
+    /** Sees the calls that have succeeded so far. Unless it is true, the handoff is refused. */
+    when?: (facts: { calls: readonly { ref: string }[]; count(refs?: string | readonly string[]): number }) => boolean;
+    name?: string;
+    transport?: Transport;
+    thinking?: Thinking;
+    /** The tools that it may use; `agents.defaultTools` by default. */
+    tools?: string[];
+    /** Only raises the `agents.timeoutMs` setting. */
+    timeoutMs?: number;
+    /** `false` starts it without the user's extensions or customizations. */
+    extensions?: boolean;
+    /** Gives it `fabric_exec`, so that it can start agents of its own. */
+    recursive?: boolean;
+    /** A JSON Schema for the answer, which then arrives as the report's `implementation`. */
+    schema?: Record<string, any>;
+    /** Gives it a summary and the newest messages in place of the whole conversation. */
+    compact?: CompactFork;
   };
 
   type AgentsMembersArgs = {
@@ -495,6 +523,24 @@ declare namespace Fabric {
     scope?: RecallScope;
     /** 10 by default, 100 at most. */
     limit?: number;
+  };
+
+  interface CompactApi {
+    /** Has Main's history compacted when it next settles, in place of any request that is waiting. Under Pi only. */
+    request(args?: CompactRequestArgs): Promise<CompactionRequested>;
+    /** Gives the request that is waiting, and what came of the last compaction that Fabric started. */
+    status(): Promise<Compactions>;
+    /** Withdraws the request that is waiting, if there is one. */
+    cancel(): Promise<CompactionCancelled>;
+  }
+
+  type CompactRequestArgs = {
+    /** For `compact.status` to show. */
+    reason?: string;
+    /** For whoever writes or reads the summary; at most 8192 characters. */
+    instructions?: string;
+    /** At most 16 facts for the summary to carry, of at most 2048 characters each. */
+    preserve?: string[];
   };
 
   interface ToolsApi {
@@ -762,6 +808,8 @@ declare namespace Fabric {
     schema?: Record<string, any>;
     /** `durable` lets a spawned agent outlive this session. */
     residency?: Residency;
+    /** Runs it on a `fabric worker`: `"any"`, or one with this label. */
+    on?: string;
   };
 
   /** A run as it stands, or as it ended. */
@@ -813,10 +861,40 @@ declare namespace Fabric {
     saved?: string;
   };
 
+  type CompactFork = boolean | Keep;
+
+  type CompactionCancelled = { cancelled: boolean };
+
+  type CompactionEnd = "completed" | "skipped" | "failed";
+
+  type CompactionEngine = "fabric" | "pi";
+
+  /** Has Main's history compacted when it next settles, in place of any request that is waiting. Under Pi only. */
+  type CompactionRequest = {
+    /** For `compact.status` to show. */
+    reason?: string;
+    /** For whoever writes or reads the summary; at most 8192 characters. */
+    instructions?: string;
+    /** At most 16 facts for the summary to carry, of at most 2048 characters each. */
+    preserve?: string[];
+  };
+
+  type CompactionRequested = { requested: boolean };
+
+  type Compactions = { pending?: CompactionRequest; last?: LastCompaction };
+
   /** Names the program in progress displays. */
   type Configure = { name?: string; description?: string };
 
   type CouncilResult = AgentResult | AgentResult[];
+
+  type Deferred = {
+    scheduled: boolean;
+    /** Always `deferred`. */
+    status: string;
+    /** Always `fabric_exec_end`. */
+    boundary: string;
+  };
 
   type Deleted = { deleted: boolean; version?: number };
 
@@ -858,6 +936,26 @@ declare namespace Fabric {
   };
 
   type ItemStatus = "pending" | "running" | "completed" | "failed" | "blocked" | "stopped";
+
+  /** What a summary carries word for word. */
+  type Keep = {
+    /** For whoever goes on from the summary; at most 8192 characters. */
+    instructions?: string;
+    /** At most 16 facts, of at most 2048 characters each. */
+    preserve?: string[];
+  };
+
+  type LastCompaction = {
+    at: number;
+    status: CompactionEnd;
+    engine: CompactionEngine;
+    reason?: string;
+    /** Why it was skipped or failed. */
+    error?: string;
+    tokensBefore?: number;
+    /** An estimate. */
+    tokensAfter?: number;
+  };
 
   type Level = "info" | "success" | "warning" | "error";
 
@@ -940,6 +1038,9 @@ declare namespace Fabric {
     /** The participant whose host owns it. */
     ownerIdentityId: string;
     residency?: Residency;
+    /** An agent's `on`, and the worker that has taken it. */
+    on?: string;
+    worker?: string;
     /** An agent's runner, or the program that a root is a session of. */
     runner: string;
     /** An agent's transport; `host` for a root. */
@@ -1060,6 +1161,9 @@ declare namespace Fabric {
     branch?: string;
     /** The root of its worktree. */
     worktree?: string;
+    /** The request's `on`, and the worker that has taken it, as `machine:process`. */
+    on?: string;
+    worker?: string;
   };
 
   /** Lines of a log, oldest first. */
@@ -1125,7 +1229,7 @@ declare namespace Fabric {
   /** Tokens, and their cost in dollars. `input` leaves out cached tokens. */
   type Usage = { input: number; output: number; cacheRead: number; cacheWrite: number; cost: number };
 
-  type Waiting = "place" | "rate_limit" | "retry";
+  type Waiting = "place" | "worker" | "rate_limit" | "retry";
 }
 
 /** The text given as `strings`, or with `fabric run -s NAME=TEXT`. Reading a name that was not given throws. */

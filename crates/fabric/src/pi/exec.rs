@@ -50,10 +50,10 @@ impl Bridge {
     /// Keeps the card of a call that has ended live while its work moves to another model.
     async fn cross(self: Arc<Self>, boundary: Boundary, program: Arc<Program>, call_id: String) {
         tokio::select! {
-            () = boundary.cross(|| serde_json::json!(details(&program))) => {}
+            () = boundary.cross(|| serde_json::json!(self.details(&program))) => {}
             () = self.redraw(&program, &call_id) => {}
         }
-        self.pi.link.tell(ToPi::Progress { call_id, details: details(&program) });
+        self.pi.link.tell(ToPi::Progress { call_id, details: self.details(&program) });
     }
 
     async fn redraw(&self, program: &Program, call_id: &str) {
