@@ -40,7 +40,11 @@ async function steerOneAndStopAnother(world, screen) {
   await screen.shows(/alpha +in bash/, /請求書 +in bash/, /gamma +waiting for a place/, /Review +0\/3/, /Found three files/, /\$0\.22/);
   await select(screen, "alpha");
   screen.press("s");
-  screen.type("Check the Löcks");
+  screen.type("the");
+  screen.press("Home");
+  screen.type("Check ");
+  screen.press("End");
+  screen.type(" Löcks");
   screen.press("Enter");
   await screen.shows(/Steered alpha/);
   await select(screen, "請求");
@@ -85,7 +89,7 @@ test("fabric dashboard steers one child of another process and stops another", a
   assert.equal((await running).code, 0);
   screen.press("3");
   assert.match(await screen.shows(/gamma +░+/, /\$0\.44 on mock\/a/), /✗ Review|! Review/);
-  assert.match(screen.text("-e"), /\x1b\[3[1-6]m/);
+  assert.match(screen.text("-e"), /\[3[1-6]m/);
   screen.press("q");
   await until("the exit", () => screen.variable("pane_dead_status") === "0");
   assert.equal(screen.variable("alternate_on"), "0");
@@ -109,11 +113,19 @@ test("a question is answered, a worktree merged and a failed program resumed, wi
   await select(screen, "writer");
   screen.press("Enter");
   await screen.shows(/\+ \[redacted\]␛\[2J/);
-  assert.doesNotMatch(screen.text("-e"), /\x1b\[3[0-8]/);
+  assert.doesNotMatch(screen.text("-e"), /\[3[0-8]/);
   screen.press("m", "y");
   await screen.shows(/Merged the work of writer/);
   assert.match(world.file("new.txt"), /^Bearer/);
 }, { env: { NO_COLOR: "1" } });
+
+test("a resume that is refused says why", async (world) => {
+  await world.run(`await agent("hello"); throw new Error("Bearer abcdefgh1234")`);
+  const screen = dashboard(world);
+  await screen.shows(/r resume/);
+  screen.press("r", "y");
+  await screen.shows(/was not stored/);
+});
 
 test("the topology has ended descendants and the mesh, and a killed program shows as failed", async (world) => {
   const inner = `await agents.run({ name: "grandchild", task: "hello" })`;
@@ -122,9 +134,9 @@ test("the topology has ended descendants and the mesh, and a killed program show
     await agents.run({ name: "held", task: script(${holdStep("held")}) });`);
   await reached(world, "held");
   const screen = dashboard(world);
-  await screen.shows(/✓ child/, /└ ✓ grandch/);
+  await screen.shows(/✓ child/, /└ ✓ grandchild/);
   screen.press("2");
-  await screen.shows(/shell \w{6}/, /├ ✓ child/, /│ └ ✓ grandc/, /└ ● held/);
+  await screen.shows(/shell \w{6}/, /├ ✓ child/, /│ └ ✓ grandchild/, /└ ● held/);
   await command(world, "mesh", "put", "claim", '{"by":"me","token":"hush"}');
   await screen.shows(/= claim +v1 {"by":"me","token":"\[redacted\]"}/);
   await command(world, "mesh", "publish", "news", "it is out");
@@ -151,7 +163,7 @@ test("actors and templates are changed from Pi's dashboard, and commands complet
     ["e", /xhigh/, "low", /in this session: low/],
     ["E", /xhigh/, "high", /by default: high/],
     ["o", /Tools of critic/, "read, ls", /Set the tools/],
-    ["y", /next turn/, "next t", /Set the delivery/],
+    ["y", /next turn/, "next", /Set the delivery/],
     ["i", /> Find faults/, " in tests", /Set the instructions/],
     ["t", /as a template\?/, "", /Saved the template critic/],
   ]) {

@@ -326,7 +326,7 @@ test("a narrow terminal shows the live card and a notice as plain text, Escape e
   const prompt = script({ tool: "fabric_exec", args: { code, strings: { news } } });
   run("new-session", "-d", "-s", "pi", "-x", "40", "-y", "50", "-c", world.project, "pi", "--tui-mode", "regular", "-e", process.env.FABRIC_PACKAGE, prompt);
   const shows = (pattern) => eventually(`${pattern}`, () => pattern.test(screen("pi")));
-  await shows(/digging · 1 of 1 agents done[^]*… pi\.bash sleep 600 # 日本語/);
+  await shows(/… pi\.bash sleep 600 # 日本語[^]*digging · 1 of 1 agents done/);
   run("send-keys", "-t", "=pi:", "Escape");
   await shows(/the program was interrupted[^]*news \[2Jarrives/);
   assert.equal(hosts(world).length, 1);

@@ -1,17 +1,18 @@
 // Shows the host's frames over Pi's screen and its widget above the editor, and hands it the keys.
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { type Component, decodePrintableKey, type Focusable, parseKey, truncateToWidth, type TUI } from "@earendil-works/pi-tui";
+import { type Component, decodePrintableKey, type Focusable, matchesKey, parseKey, truncateToWidth, type TUI } from "@earendil-works/pi-tui";
 import { fitted } from "./card.ts";
 import type { Session } from "./session.ts";
 import type { CardLine, ScreenInput } from "./wire.ts";
 
-const PASTE = /^\x1b\[200~(.*)\x1b\[201~$/s;
+const [PASTE_START, PASTE_END] = ["\x1b[200~", "\x1b[201~"];
 
 function decode(data: string): ScreenInput | undefined {
-  const text = data.match(PASTE)?.[1] ?? decodePrintableKey(data) ?? (/\p{Cc}/u.test(data) ? undefined : data);
-  if (text !== undefined) return [...text].length === 1 && !PASTE.test(data) ? { kind: "key", name: text } : { kind: "paste", text };
-  // Pi calls a bare line feed `enter`.
-  const name = data === "\n" ? "ctrl+j" : parseKey(data);
+  if (data.startsWith(PASTE_START)) return { kind: "paste", text: data.slice(PASTE_START.length).replace(PASTE_END, "") };
+  const text = decodePrintableKey(data) ?? (/\p{Cc}/u.test(data) ? undefined : data);
+  if (text !== undefined) return [...text].length === 1 ? { kind: "key", name: text } : { kind: "paste", text };
+  // `parseKey` takes a line feed for Enter, and does not know tmux's Home and End.
+  const name = (["ctrl+j", "home", "end"] as const).find((key) => matchesKey(data, key)) ?? parseKey(data);
   return name === undefined ? undefined : { kind: "key", name };
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fabric_api::actions::actors::{Actors, Registry};
 use fabric_api::actions::mesh::Read;
 use fabric_api::{Activity, ActorOrTemplate, Focus, Overview, Participant, ParticipantKind, ProgramStatus, Result};
-use fabric_store::{EVENTS, KEYS, Store, Watch};
+use fabric_store::{EVENTS, KEYS, Store, StoredRun, Watch};
 use futures::future::select_all;
 use tokio::sync::watch;
 
@@ -123,6 +123,13 @@ impl Host {
         for (mut program, host_id) in programs {
             if program.finished_at.is_none() && !store.is_alive(&host_id).await? {
                 mark_lost(&mut program);
+            }
+            // A resume that was refused leaves the program as it was, and its reason in the run that carried it.
+            if Some(&program.id) == focus.program.as_ref()
+                && let Some(StoredRun { record, .. }) = store.run(&program.id).await?
+                && program.finished_at.is_some_and(|end| end < record.started_at)
+            {
+                program.error = record.error.or(program.error);
             }
             overview.programs.push(program);
         }

@@ -61,18 +61,20 @@ impl Detail {
 /// A thing's state and figures in one line.
 pub(super) fn summary(thing: Thing, overview: &Overview, clock: &Clock) -> String {
     let look = thing.look(overview);
+    let mut counts = String::new();
     let state = match thing {
         Thing::Program(Activity { status, agents, .. }) => {
             let done = (agents.total > 0).then(|| format!("{} of {} done", agents.completed, agents.total));
             let failed = (agents.failed > 0).then(|| format!("{} failed", agents.failed));
-            joined([Some(word(status)), done, failed].into_iter().flatten())
+            counts = joined([failed, done].into_iter().flatten());
+            word(status)
         }
         Thing::Key(entry) => format!("version {}, written by {}", entry.version, entry.updated_by.name),
         Thing::Template(_) => "template".into(),
         _ => look.state,
     };
     let time = look.span.map(|(start, end)| duration(clock.or_now(end) - start));
-    joined([Some(state), time, look.usage.as_ref().map(usage)].into_iter().flatten())
+    joined([Some(state), time, look.usage.as_ref().map(usage), Some(counts)].into_iter().flatten())
 }
 
 /// What a participant runs on, and how much it has done.

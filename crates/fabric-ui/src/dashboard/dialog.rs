@@ -64,12 +64,12 @@ impl Dialog {
         !self.editor.text().is_empty()
     }
 
-    /// The choices that hold what is typed, an equal one first.
+    /// The choices that hold what is typed, an equal one first, then those that start with it.
     fn matching(&self) -> Vec<&String> {
         let Form::Choice { choices, .. } = &self.form else { return Vec::new() };
         let typed = self.editor.text().to_lowercase();
         let mut matching: Vec<&String> = choices.iter().filter(|each| each.to_lowercase().contains(&typed)).collect();
-        matching.sort_by_key(|choice| choice.to_lowercase() != typed);
+        matching.sort_by_key(|choice| (choice.to_lowercase() != typed, !choice.to_lowercase().starts_with(&typed)));
         matching
     }
 

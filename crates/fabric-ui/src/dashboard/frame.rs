@@ -1,25 +1,24 @@
-//! Lays out a frame: the tabs, the view, a dialog or message, and the keys that apply.
+//! Lays out a frame: the view in its panes, with a dialog below it.
 
 use std::cell::Cell;
 
 use fabric_api::{Millis, Overview, ParticipantKind};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::style::{Modifier, Style};
+use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType, Padding, Widget};
-use unicode_width::UnicodeWidthStr;
 
 use super::cursor::Cursor;
 use super::detail::{feed_line, setup, summary};
 use super::rows::Row;
 use super::settings::{self, Sheet};
 use super::table::{Columns, brief};
-use super::thing::{Clock, Look, Thing, end_of, joined, program_name, root_name};
+use super::thing::{Clock, Look, Thing, joined, program_name, root_name};
 use super::timeline::Timeline;
-use super::{Dashboard, VIEWS, View, help};
+use super::{Dashboard, View, help};
 use crate::format::fit;
-use crate::paint::{ACCENT, BAD, BOLD, DIM, GOOD, INVERSE, Lines, PLAIN, WARN, ansi, paragraph, wrap};
+use crate::paint::{ACCENT, BAD, BOLD, DIM, INVERSE, Lines, PLAIN, ansi, paragraph};
 
 const SMALLEST: (u16, u16) = (40, 10);
 
@@ -153,7 +152,7 @@ impl Dashboard {
         let (overview, side) = (canvas.overview, (body.width * 11 / 40).min(40));
         let [side, mut rest] = Layout::horizontal([Constraint::Length(side), Constraint::Fill(1)]).areas(body);
         let (rows, active) = (self.program_rows(overview), self.in_programs && self.dialog.is_none());
-        let highlight = if active { INVERSE } else { BOLD.add_modifier(ratatui::style::Modifier::UNDERLINED) };
+        let highlight = if active { INVERSE } else { BOLD.add_modifier(Modifier::UNDERLINED) };
         let line = |row: &Row, look: &Look| brief(&row.stem, look, room(side).0);
         let (lines, ..) = canvas.list((&rows, &mut self.programs), room(side), highlight, line);
         let note = if overview.programs.len() > 1 { "[ earlier" } else { "" };
@@ -180,7 +179,7 @@ impl Dashboard {
     fn draw_table(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let (overview, clock, width) = (canvas.overview, canvas.clock, room(area).0);
         let (rows, program) = (self.rows(overview), self.program(overview));
-        let (columns, sheet) = (Columns::new(width), Sheet { overview, scope: self.scope, width });
+        let (columns, sheet) = (Columns::new(width, overview), Sheet { overview, scope: self.scope, width });
         let timeline = (self.view == View::Timeline).then(|| Timeline::new(&rows, clock, width));
         let below = match (&timeline, self.selected(overview)) {
             (Some(timeline), Some(_)) => timeline.totals(width),
@@ -238,87 +237,6 @@ impl Dashboard {
             }
             (View::Timeline, _) => "Press [ to choose a program.",
             _ => "Nothing is running. Press [ for earlier programs.",
-        }
-    }
-
-    fn tabs(&self, overview: &Overview, width: usize) -> Line<'static> {
-        let mut line = Line::from(Span::styled(" Fabric ", BOLD));
-        for (view, number) in VIEWS.into_iter().zip(1..) {
-            let is_open = view == self.view;
-            let text = if is_open || width >= 60 { format!(" {number} {view:?} ") } else { format!(" {number} ") };
-            line.push_span(Span::styled(text, if is_open { INVERSE.patch(BOLD) } else { DIM }));
-        }
-        let live = overview
-            .participants
-            .iter()
-            .filter(|who| who.kind == ParticipantKind::Agent && who.transport != "host" && end_of(who).is_none());
-        let (queued, running): (Vec<_>, Vec<_>) = live.partition(|who| who.status == "queued");
-        let counts = [
-            (overview.questions.len(), "to answer", WARN),
-            (running.len(), "running", ACCENT),
-            (queued.len(), "queued", DIM),
-        ];
-        let mut tail = Line::default();
-        for (count, what, style) in counts.into_iter().filter(|(count, ..)| *count > 0) {
-            let span = Span::styled(format!(" {count} {what} "), style);
-            if line.width() + tail.width() + span.width() <= width {
-                tail.push_span(span);
-            }
-        }
-        line.push_span(" ".repeat(width.saturating_sub(line.width() + tail.width())));
-        line.extend(tail);
-        line
-    }
-
-    fn notice(&self, overview: &Overview, width: usize) -> Lines {
-        let (text, style) = match (&self.message, &overview.problem) {
-            (Some(Ok(text)), _) => (text, GOOD),
-            (Some(Err(error)), _) => (&error.message, BAD),
-            _ if self.filtering => {
-                return wrap(&[&[Span::styled(" / ", ACCENT)], &self.filter.spans()[..]].concat(), width);
-            }
-            (None, Some(problem)) => (problem, BAD),
-            _ if self.filter.text().is_empty() || self.detail.is_some() => return Vec::new(),
-            _ => return paragraph(&format!(" / {}", self.filter.text()), ACCENT, width),
-        };
-        crate::paint::indent(paragraph(text, style, width - 1), " ", " ", PLAIN)
-    }
-
-    /// The keys that apply, in up to two lines. The way to help and the way out are always among them.
-    fn hints(&self, overview: &Overview, width: usize) -> Lines {
-        let mut hints: Vec<(&str, &str)> = Vec::new();
-        let mut last = &[("?", "help"), ("esc", if self.detail.is_some() { "back" } else { "close" })][..];
-        match &self.dialog {
-            Some(dialog) => last = dialog.hints(),
-            None if self.help.is_some() => last = &[("esc", "back")],
-            None if self.filtering => last = &[("enter", "keep the filter"), ("esc", "clear it")],
-            None => {
-                hints.extend(self.commands(overview).iter().map(|command| (command.key, command.label)));
-                hints.dedup_by_key(|(_, label)| *label);
-                hints.extend(match (&self.detail, self.view) {
-                    (Some(detail), _) if detail.transcript.is_some() => &[("v", "in full")][..],
-                    (Some(_), _) => &[],
-                    (_, View::Activity) if self.in_programs => &[("→", "agents")],
-                    (_, View::Activity) => &[("←", "programs"), ("/", "filter")],
-                    (_, View::Timeline) => &[("[ ]", "program")],
-                    (_, View::Topology) => &[("/", "filter")],
-                    (_, View::Settings) => &[("←→", "file"), ("/", "filter")],
-                });
-            }
-        }
-        loop {
-            let mut lines = vec![Line::default()];
-            for (key, label) in hints.iter().chain(last) {
-                if lines[lines.len() - 1].width() + key.width() + label.width() + 2 > width {
-                    lines.push(Line::default());
-                }
-                let spans =
-                    [Span::styled(format!(" {key} "), BOLD.patch(ACCENT)), Span::styled(format!("{label} "), DIM)];
-                lines.last_mut().into_iter().for_each(|line| line.extend(spans.clone()));
-            }
-            if lines.len() <= 2 || hints.pop().is_none() {
-                return lines;
-            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The dashboard: an overview and a key give a request, and an overview gives a frame. It does no I/O.
 
+mod bars;
 mod commands;
 mod cursor;
 mod detail;

@@ -1,5 +1,6 @@
 //! A row's look in columns, as many of them as the width allows.
 
+use fabric_api::{Overview, Waiting};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
@@ -43,9 +44,11 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub fn new(width: usize) -> Self {
+    pub fn new(width: usize, overview: &Overview) -> Self {
+        // Only "waiting for a place" and "its host is gone" are worth taking room from the names.
+        let is_long = overview.participants.iter().any(|who| who.waiting == Some(Waiting::Place) || who.stale);
         let free = width.saturating_sub(FIGURES_WIDTH);
-        let state = (free / 4).max(19).min(free * 3 / 5);
+        let state = (free / 4).max(if is_long { 19 } else { 14 }).min(free * 3 / 5);
         let model = if free >= 56 { free * 3 / 10 } else { 0 };
         Self { name: free - state - model, state, model }
     }

@@ -207,9 +207,9 @@ fn keys_become_actions() {
             json!({ "id": "critic", "tools": ["read", "ls"], "scope": "project" }),
         ),
         (
-            "G y down enter",
+            "G y 'next enter",
             "agents.setDeliveryPolicy",
-            json!({ "id": "critic", "delivery": "steer", "triggerTurn": true, "scope": "project" }),
+            json!({ "id": "critic", "delivery": "nextTurn", "triggerTurn": false, "scope": "project" }),
         ),
         ("G t y", "agents.export", json!({ "id": "critic", "overwrite": true })),
         (&format!("{template} n 2 enter"), "agents.import", json!({ "id": "template", "as": "critic2" })),

@@ -123,7 +123,7 @@ pub(super) fn joined<T: AsRef<str>>(parts: impl IntoIterator<Item = T>) -> Strin
 }
 
 pub(super) fn program_name(program: &Activity) -> String {
-    program.name.clone().unwrap_or_else(|| format!("program {}", head(&program.id, 6)))
+    program.name.clone().unwrap_or_else(|| format!("#{}", head(&program.id, 6)))
 }
 
 /// Every root is called Main, so one goes by its program and the end of its id.

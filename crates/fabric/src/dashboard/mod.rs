@@ -94,7 +94,7 @@ async fn perform(host: &Host, intent: Intent) -> Result<Reply> {
             let request = ExecRequest { resume: Some(id), detach: Some(true), ..ExecRequest::default() };
             match host.program(request, ProgramOptions::default()).run().await.report.error {
                 Some(error) => bail!(Failed, "{error}"),
-                None => "It is running again, in the background.".into(),
+                None => "Handed to a background host to resume.".into(),
             }
         }
         Intent::Set { scope, path, value } => match host.change_setting(scope, &path, value.as_deref()).await? {
