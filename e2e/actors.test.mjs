@@ -372,7 +372,7 @@ test("slash commands list, import and export the templates of an existing librar
   assert.deepEqual((await exported()).tools, ["ls"]);
 });
 
-test("the template and settings calls work exactly as the guide spells them", async (t) => {
+test("the template and settings calls work as literal calls", async () => {
   const spelled = await owner.run(`
     const template = await agents.create({ name: "spelled", instructions: "Be brief.", scope: "global" });
     await agents.setTools({ id: template.id, tools: ["read"], scope: "global" });

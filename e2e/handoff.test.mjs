@@ -103,7 +103,7 @@ test("compact gives the child a summary with the preserved facts, and still the 
   assert.ok(said(world.model.requests.at(-1)).length > 325_000, "Main's own history is not compacted");
 });
 
-test("compact is accepted exactly as the guide spells it", async (t) => {
+test("compact is accepted as a literal option", async (t) => {
   const pi = await session(t);
   const { text } = await outerResult(pi, `return agents.handoff({ model: "mock/b", task: "${script({ say: "ok" })}", compact: true });`);
   assert.match(text, /"completed": ?true/);

@@ -38,7 +38,8 @@ test("effects and reads are matched by content in any order, and caught errors c
   const [a, b] = ['await pi.bash("echo a >> log")', 'await pi.bash({ timeout: 9, command: "echo b >> log" })'];
   const rest = 'return [await pi.read("README.md"), await pi.read("late.txt").catch(() => "absent"), Date.now(), new Date(), Math.random()];';
   const first = await world.run(`${a}; ${b}; ${rest}`);
-  write(world, "README.md", "changed"), write(world, "late.txt", "there");
+  write(world, "README.md", "changed");
+  write(world, "late.txt", "there");
   const second = await world.run(`await pi.bash("echo b >> log", { timeout: 9 }); ${a}; ${rest}`, "--resume", first.id.slice(0, 8));
   assert.deepEqual([second.value, world.file("log")], [first.value, "a\nb\n"]);
 });
@@ -62,7 +63,8 @@ test("a durable child that is still at work is not started twice", async (world)
   const running = world.start(`const { id } = await agents.spawn({ residency: "durable", task: "long task " + script({ tool: "bash", args: { command: ${JSON.stringify(hold("work"))} } }, { say: "ok" }) });
     return (await agents.wait(id)).text;`);
   await reached(world, "work");
-  running.kill("SIGKILL"), await running;
+  running.kill("SIGKILL");
+  await running;
   write(world, "work.open", "");
   const second = await resume(world, "last");
   assert.deepEqual([second.value, second.agents.reused, world.asked("long task").length], ["ok", 1, 2]);
@@ -77,7 +79,8 @@ test("a cut-off agent runs again in its old worktree, and what was said to it is
     const { text } = await agents.wait(id);
     await agents.merge({ id });
     return text;`);
-  await reached(world, "tree"), await reached(world, "told");
+  await reached(world, "tree");
+  await reached(world, "told");
   running.kill("SIGKILL");
   await noProcesses(world);
   write(world, "told.open", "");
@@ -209,7 +212,8 @@ test("two resumes cannot overlap, and an edit that is refused leaves the stored 
 test("a person is not asked twice", async (world) => {
   const running = world.start(`const answer = await workflow.ask("Which?"); await pi.write("a.txt", answer); return agent(answer + ${flaky("bad")});`);
   const { id } = await until("the question", async () => JSON.parse((await world.fabric(["answer", "--json"])).stdout)[0]);
-  await world.fabric(["answer", id, "this"]), await running;
+  await world.fabric(["answer", id, "this"]);
+  await running;
   assert.equal((await world.run('await pi.write("b.txt", "x"); return workflow.ask("Which?");', "--resume", "last")).value, "this");
 });
 
@@ -256,7 +260,8 @@ test("retention forgets an old journal with its runs, and keeps the old runs of 
   sql(world, `UPDATE journals SET used_at = 1 WHERE id = '${old.id}'`);
   const running = world.start(`await pi.bash(${JSON.stringify(hold("tidy"))});`);
   await until("the old run to go", () => sql(world, "SELECT id FROM runs").length === 1);
-  write(world, "tidy.open", ""), await running;
+  write(world, "tidy.open", "");
+  await running;
   assert.deepEqual(sql(world, `SELECT number FROM journal_pages WHERE journal_id = '${old.id}'`), []);
   assert.equal((await resume(world, used.id)).agents.reused, 1);
 }, onSqlite);

@@ -79,7 +79,8 @@ test("two sessions racing compare-and-swap on one counter lose no update", async
     return won;`);
   const racing = Promise.all([race(one, left), race(two, right)]);
   await Promise.all([left.reached(), right.reached()]);
-  left.open(), right.open();
+  left.open();
+  right.open();
   assert.deepEqual((await racing).flat().sort((a, b) => a - b), Array.from({ length: 60 }, (_, i) => i + 1));
   assertHas(await two.mesh.get({ key: "race/count" }), { value: 60, version: 61 });
 });
@@ -168,7 +169,8 @@ test("another session can steer one agent and stop another, each with an acknowl
   const steered = await one.agents.spawn({ name: "steered", task: script(first.step, { say: "unmoved" }) });
   const stopped = await one.agents.spawn({ name: "stopped", task: script(second.step, { say: "unmoved" }) });
   await Promise.all([first.reached(), second.reached()]);
-  await visible(two, steered.id), await visible(two, stopped.id);
+  await visible(two, steered.id);
+  await visible(two, stopped.id);
   assertHas(await two.agents.steer({ id: steered.id, message: script({ say: "redirected" }) }), { queued: true, routed: "mesh", acknowledged: true });
   assertHas(await two.agents.stop({ id: stopped.id }), { routed: "mesh", acknowledged: true });
   await quiet();
@@ -239,7 +241,8 @@ test("a killed session and its agents leave discovery together, while what it wr
   const hold = gate(world);
   const agent = await victim.agents.spawn({ name: "orphan", task: script(hold.step) });
   await victim.mesh.put({ key: "will", value: "kept" });
-  await visible(witness, victim.id), await visible(witness, agent.id);
+  await visible(witness, victim.id);
+  await visible(witness, agent.id);
   await victim.kill();
   await eventually("the peer to go", async () => (await witness.agents.peers()).length === 0);
   assert.deepEqual(ids(await witness.agents.members()), [witness.id]);

@@ -15,7 +15,8 @@ test("a durable agent outlives Pi, a session agent does not, and the hidden host
   await Promise.all([durable.reached(), session.reached()]);
   await pi.quit();
   await quiet();
-  durable.open(), session.open();
+  durable.open();
+  session.open();
   await asked(world, "still working");
   await eventually("every process to end", () => world.processes().length === 0, 120_000);
   assert.equal(session.passed(), false);
@@ -86,7 +87,8 @@ test("another session can steer and stop durable agents after their root was kil
   assertHas(await other.agents.steer({ id: steered.id, message }), { routed: "mesh", acknowledged: true });
   assertHas(await other.agents.stop({ id: stopped.id }), { routed: "mesh", acknowledged: true });
   await quiet();
-  first.open(), second.open();
+  first.open();
+  second.open();
   await asked(world, "new orders");
   assert.equal(second.passed(), false);
 });
@@ -152,7 +154,7 @@ for (const [where, options, args, cause] of [["in an untrusted project", { trust
   });
 }
 
-test("residency is accepted exactly as the guide spells it", async (t) => {
+test("residency is accepted as a literal option", async (t) => {
   const pi = await start(await ownWorld(t, { config: { agents: { notifyOnComplete: false } } }));
   assert.deepEqual(await pi.run(`
     const audit = await agents.spawn({ task: script({ say: "audited" }), residency: "durable" });

@@ -21,7 +21,10 @@ function suite(name, { agents, without = [], prepare }, tests) {
       mkdirSync(bin);
       const seen = new Set(["localterm", "herdr", "veda", ...without]);
       for (const dir of process.env.PATH.split(delimiter).filter(existsSync))
-        for (const program of readdirSync(dir)) if (!seen.has(program)) seen.add(program), symlinkSync(resolve(dir, program), join(bin, program));
+        for (const program of readdirSync(dir).filter((each) => !seen.has(each))) {
+          seen.add(program);
+          symlinkSync(resolve(dir, program), join(bin, program));
+        }
       Object.assign(world.env, { PATH: bin, SCREENDIR: join(world.root, "screen") });
       put(join(world.home, ".profile"), `PATH='${bin}'\n`);
       mkdirSync(world.env.SCREENDIR, { mode: 0o700 });

@@ -137,7 +137,8 @@ describe("actors", () => {
     await eventually("the exchange to begin", () => activations(world, "nag").length >= 2);
     await eventually("the exchange to stop", async () => {
       const before = world.model.requests.length;
-      await quiet(), await quiet();
+      await quiet();
+      await quiet();
       return world.model.requests.length === before;
     }, 40_000);
     assert.ok(activations(world, "nag").length <= 20);

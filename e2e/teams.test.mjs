@@ -185,7 +185,8 @@ test("commits past the size limit are refused on the way out, and stay on the wo
   assert.equal(value.status, "failed");
   assert.equal(box.git("cat-file", "-s", `${value.error.match(/on the branch (\S+): .*32 MiB/)[1]}:large`), "34000000");
   put(join(laptop.project, "large"), randomBytes(34_000_000));
-  laptop.git("add", "-A"), laptop.git("commit", "-qm", "large");
+  laptop.git("add", "-A");
+  laptop.git("commit", "-qm", "large");
   assert.match((await laptop.run(`return agents.run(${remote([], { worktree: true })});`)).error, /push your commits first.*32 MiB/);
 });
 
@@ -226,7 +227,8 @@ test("a worker that was cut off and returns cannot write its result", async ({ m
   const link = await startLink(postgresUrl());
   t.after(link.close);
   const [laptop, lost, second, hold, later] = [machine(), machine({ url: link.url }), machine(), gate(), gate("later")];
-  put(join(lost.project, "who"), "the lost one"), put(join(second.project, "who"), "the second");
+  put(join(lost.project, "who"), "the lost one");
+  put(join(second.project, "who"), "the second");
   const stale = await lost.worker();
   const holdSecond = { tool: "bash", args: { command: `if grep -q second who; then ${later.step.args.command}; fi; cat who` } };
   const program = laptop.start(`return agents.run(${remote([hold.step, holdSecond])});`);
