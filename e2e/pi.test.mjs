@@ -276,7 +276,8 @@ describe("notices", () => {
     const { world, pi, ids } = await busyWithNews(t);
     await pi.kill();
     const parentId = JSON.parse(readFileSync(pi.resume[1], "utf8").trimEnd().split("\n").at(-1)).id;
-    const message = { customType: "fabric", content: "first news", display: true, details: { ids: [`ended:${ids[0]}`] } };
+    const { startedAt } = JSON.parse((await world.fabric(["wait", "--json", ids[0]])).stdout);
+    const message = { customType: "fabric", content: "first news", display: true, details: { ids: [`ended:${ids[0]}:${startedAt}`] } };
     appendFileSync(pi.resume[1], `${JSON.stringify({ type: "custom_message", id: "recorded", parentId, timestamp: new Date(), ...message })}\n`);
     const resumed = await launch(world, pi.resume);
     await resumed.answered("second news");
@@ -332,5 +333,5 @@ test("a narrow terminal shows the live card and a notice as plain text, Escape e
   assert.equal(hosts(world).length, 1);
   run("send-keys", "-t", "=pi:", "C-d");
   await until("the host to exit", () => hosts(world).length === 0);
-  await shows(/Pane is dead \(status 0/);
+  await shows(/--session/);
 });
