@@ -178,7 +178,7 @@ sqliteOnly("old runs and their logs are forgotten, but not one that still has a 
   const { value: [plain, kept] } = await world.run('return parallel([false, true], async (worktree) => (await agents.run({ task: "x", worktree })).id);');
   const log = stateFile(world, `${plain}.jsonl`);
   const db = new DatabaseSync(stateFile(world, "store.db"));
-  db.exec("UPDATE participants SET ended_at = 1 WHERE ended_at IS NOT NULL");
+  db.exec("UPDATE participants SET ended_at = 1 WHERE ended_at IS NOT NULL; UPDATE journals SET used_at = 1");
   db.close();
   await world.run(`while (await agents.status({ id: "${plain}" }).then(() => true, () => false)) await new Promise((done) => setTimeout(done, 50));`);
   assert.throws(() => readFileSync(log));
