@@ -5,7 +5,7 @@ use std::time::Duration;
 use fabric_api::actions::mesh::{Delete, Deleted, Get, List, Members, Publish, Put, Read, Wait, WhoAmI};
 use fabric_api::text::clip;
 use fabric_api::{Identity, MeshEntry, MeshEvent, Participant, Result, bail};
-use fabric_store::{EVENTS, LIFECYCLE_TOPIC, Store};
+use fabric_store::{LIFECYCLE_TOPIC, Store};
 use serde::Serialize;
 
 use crate::dispatch::{Call, Perform};
@@ -120,8 +120,8 @@ impl Perform for Wait {
             Some(after) => after,
             None => store.last_sequence().await?,
         };
-        let mut published = store.watch(EVENTS).await?;
         let next = Read { after: Some(after), topic: self.topic, to: self.to, limit: Some(1) };
+        let mut published = store.watch_events(&next).await?;
         let timeout = Duration::from_millis(self.timeout_ms.unwrap_or(call.settings.agents.timeout_ms));
         let mut expiry = std::pin::pin!(tokio::time::sleep(timeout));
         loop {

@@ -1,10 +1,18 @@
 use fabric_api::actions::mesh::{Publish, Read};
 use fabric_api::{Identity, MeshEvent, Result, Topic, new_id};
 
-use crate::{Db, Json, Row, Store, Tx, params};
+use crate::{Db, Json, Row, Store, Tx, Watch, params};
 
 /// The channel that every new event rings.
 pub const EVENTS: &str = "events";
+
+fn topic_channel(topic: &str) -> String {
+    format!("topic:{topic}")
+}
+
+fn recipient_channel(to: &str) -> String {
+    format!("recipient:{to}")
+}
 
 /// How many events one transaction prunes, so that other writers barely wait.
 const PRUNE_BATCH: i64 = 200;
@@ -22,6 +30,8 @@ pub(crate) async fn append_event(tx: &mut Tx, from: &Identity, publish: Publish)
         .query(sql, params![id, topic, kind, Json(from), to, text, data.as_ref().map(Json), created_at, from.id])
         .await?;
     tx.ring(EVENTS);
+    tx.ring(topic_channel(&topic));
+    to.iter().for_each(|to| tx.ring(recipient_channel(to)));
     Ok(MeshEvent { id, sequence: rows[0].get(0)?, topic, kind, from: from.clone(), to, text, data, created_at })
 }
 
@@ -81,6 +91,12 @@ impl Store {
     /// Matching events, oldest first: the first `limit` past `after`, or without it the last `limit`.
     pub async fn events(&self, read: &Read) -> Result<Vec<MeshEvent>> {
         read_events(&self.read().await?, read).await
+    }
+
+    /// Watches as narrowly as `read` allows, so that an event does not wake everyone who waits for another.
+    pub async fn watch_events(&self, read: &Read) -> Result<Watch> {
+        let narrow = read.to.as_deref().map(recipient_channel).or(read.topic.as_deref().map(topic_channel));
+        self.watch(narrow.as_deref().unwrap_or(EVENTS)).await
     }
 
     /// The sequence, topic and recipient of some of the next events past `after`.

@@ -1,5 +1,6 @@
 use fabric_api::actions::mesh::{Delete, Deleted, Publish, Put, Read};
 use fabric_api::{ErrorKind, MeshEntry, MeshEvent, Result};
+use futures::FutureExt;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
@@ -142,6 +143,24 @@ async fn racing_hosts_lose_no_update_and_a_follower_skips_no_event() {
         let mut wins: Vec<u64> = seen.iter().map(|event| event.topic.parse().unwrap()).collect();
         wins.sort_unstable();
         assert_eq!(wins, Vec::from_iter(1..=HOSTS * WINS));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_event_wakes_those_who_wait_for_its_topic_or_recipient_and_no_others() {
+    on_each_backend(async |place| {
+        let (follower, writer) = (place.open("follower").await, place.open("writer").await);
+        let mut watches = Vec::new();
+        for (topic, to) in
+            [(Some("a"), None), (None, Some("me")), (None, None), (Some("b"), None), (Some("a"), Some("you"))]
+        {
+            let read = Read { topic: topic.map(Into::into), to: to.map(Into::into), ..Read::default() };
+            watches.push(follower.watch_events(&read).await.unwrap());
+        }
+        publish(&writer, "a", Some("me")).await;
+        join_all(watches[..3].iter_mut().map(crate::Watch::changed)).await;
+        assert!(watches[3..].iter_mut().all(|watch| watch.changed().now_or_never().is_none()));
     })
     .await;
 }
