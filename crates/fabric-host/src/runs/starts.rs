@@ -1,4 +1,4 @@
-//! On PostgreSQL every commit waits for a disk, so the runs of a fan-out are stored together.
+//! A commit costs more than its rows, so the runs of a fan-out are stored together.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ struct Start {
 pub(super) async fn create(host: &Arc<Host>, new: NewRun<'_>) -> Result<()> {
     let store = host.store().await?;
     // A spent quota would refuse the others too.
-    if !store.is_shared() || !new.quotas.is_empty() {
+    if !new.quotas.is_empty() {
         return store.create_run(new).await;
     }
     let NewRun { record, summary, worktree, announce, again, job, .. } = new;

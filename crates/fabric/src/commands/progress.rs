@@ -1,7 +1,7 @@
 //! A program's progress on standard error: live on a terminal, and plain lines elsewhere.
 
 use std::io::IsTerminal;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fabric_api::Report;
 use fabric_host::{Host, Program};
@@ -10,6 +10,8 @@ use fabric_ui::progress::{Narrator, live_lines, summary};
 use crate::shell;
 
 const FRAME: Duration = Duration::from_millis(100);
+/// With very many agents, frames come less often, so that drawing takes this part of the time at most.
+const DRAWING_SHARE: u32 = 200;
 
 pub struct Progress<'a> {
     program: &'a Program,
@@ -24,11 +26,13 @@ impl<'a> Progress<'a> {
     }
 
     pub async fn follow(&mut self, host: &Host) {
-        let mut changes = host.changes();
+        let (mut changes, mut pause) = (host.changes(), FRAME);
         while changes.changed().await.is_ok() {
-            tokio::time::sleep(FRAME).await;
+            tokio::time::sleep(pause).await;
             changes.mark_unchanged();
+            let began = Instant::now();
             self.draw();
+            pause = (began.elapsed() * DRAWING_SHARE).clamp(FRAME, 10 * FRAME);
         }
     }
 
