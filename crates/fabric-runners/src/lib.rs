@@ -6,6 +6,8 @@ mod catalog;
 mod claude;
 mod conversation;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod lines;
 mod pi;
 mod process;

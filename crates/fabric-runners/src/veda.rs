@@ -165,7 +165,7 @@ fn decode(envelope: &Value, unexplained: Option<Failure>) -> VecDeque<RunEvent> 
         output: tokens("outputTokens"),
         cache_read: tokens("cachedTokens"),
         cache_write: 0,
-        cost: envelope["usage"]["costUsd"].as_f64().unwrap_or_default(),
+        cost: envelope["usage"]["costUsd"].as_f64().unwrap_or_default().max(0.0),
     };
     let broken = |message: String| Some(Failure { message, kind: FailureKind::Request });
     let failure = match (envelope["error"].as_str(), &envelope["design"], &envelope["worker"]) {
@@ -204,6 +204,12 @@ mod tests {
         }
         assert!(arguments("claude-code", &[]).unwrap().contains("--no-tools"));
         assert!(arguments("codex", &["find", "ls"]).unwrap().contains("--tools glob --sandbox read-only"));
+    }
+
+    #[test]
+    fn damaged_envelopes_give_sound_costs() {
+        let sample = r#"{"text":"a","sessionId":"s","usage":{"inputTokens":5,"outputTokens":1,"costUsd":0.5},"design":{"ok":true}}"#;
+        crate::fuzz::streams(&[sample], |envelopes| envelopes.iter().flat_map(|each| decode(each, None)).collect());
     }
 
     #[test]

@@ -157,3 +157,17 @@ impl Writer {
         self.indents.iter_mut().take(MAX_INDENTS).for_each(|(first, rest)| first.clone_from(rest));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_text_is_drawn_without_control_characters() {
+        let pieces = "> ,- ,1. ,```,diff,\n,\n\n,\t,|,|-|,# ,*,`,[a](,),<b>,&#27;,&#7;,\x1b[2J,\r,word ,日本語,😀";
+        let (pieces, mut random) = (pieces.split(',').collect::<Vec<_>>(), fastrand::Rng::with_seed(3));
+        for _ in 0..2000 {
+            let text: String = (0..30).map(|_| *random.choice(&pieces).unwrap()).collect();
+            let drawn: String = super::markdown(&text, random.usize(..40)).iter().map(ToString::to_string).collect();
+            assert!(!drawn.contains(char::is_control), "{text:?} gave {drawn:?}");
+        }
+    }
+}

@@ -74,3 +74,14 @@ fn late_steering_gets_another_turn() {
         [RunEvent::SteeringRead, RunEvent::Settled(Err(failure))]
     );
 }
+
+#[test]
+fn damaged_records_give_sound_costs() {
+    let samples = [START, TEXT, CALL, DELTA, STOP, OUTPUT, HOOK, USAGE, QUEUED, STARTED, RESULT, LIMITED];
+    crate::fuzz::streams(&samples, |records| {
+        let mut decoder = Decoder::new(true, true, Usage::default());
+        decoder.steer("late".into());
+        records.into_iter().for_each(|record| decoder.decode(record));
+        decoder.events.into()
+    });
+}

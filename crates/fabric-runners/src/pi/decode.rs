@@ -177,6 +177,15 @@ mod tests {
     }
 
     #[test]
+    fn damaged_records_give_sound_costs() {
+        crate::fuzz::streams(&[ACCEPTED, REFUSED, RETRY, ANSWER, STEERED, COMPACTED, NESTED, SETTLED], |records| {
+            let mut decoder = Decoder::default();
+            records.into_iter().for_each(|record| decoder.decode(record));
+            decoder.events.into()
+        });
+    }
+
+    #[test]
     fn use_outside_replies_counts_once() {
         let spent = RunEvent::Spent(Usage { input: 7, cost: 0.5, ..Usage::default() });
         assert_eq!(decode(Decoder::default(), &[NESTED]), std::slice::from_ref(&spent));

@@ -104,6 +104,7 @@ pub fn usage(reported: &Value) -> Usage {
         output: tokens("output"),
         cache_read: tokens("cacheRead"),
         cache_write: tokens("cacheWrite"),
-        cost: reported["cost"]["total"].as_f64().unwrap_or_default(),
+        // A negative price, which marks a router's as unknown, must not refill a budget.
+        cost: reported["cost"]["total"].as_f64().unwrap_or_default().max(0.0),
     }
 }
