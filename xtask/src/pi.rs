@@ -26,7 +26,7 @@ pub fn wire_types() -> String {
 
 /// The protocol's version is a digest of its types, so nobody has to remember to raise it.
 pub fn tool() -> String {
-    let protocol: String = Sha256::digest(wire_types())[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let protocol = hex::encode(&Sha256::digest(wire_types())[..6]);
     let (name, description, parameters) = (exec_tool::NAME, exec_tool::DESCRIPTION, &*exec_tool::PARAMETERS);
     format!(
         "{:#}\n",

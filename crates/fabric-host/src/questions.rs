@@ -29,8 +29,7 @@ struct Open<'a> {
 impl<'a> Open<'a> {
     /// The id follows from the program and the question, so a resumed program finds its own question again.
     fn new(host: &'a Arc<Host>, content: &str) -> Self {
-        let id =
-            |twin: u64| Sha256::digest(format!("{twin} {content}"))[..6].iter().map(|b| format!("{b:02x}")).collect();
+        let id = |twin: u64| hex::encode(&Sha256::digest(format!("{twin} {content}"))[..6]);
         let mut asked = host.asked.0.lock();
         Self { host, id: (0..).map(id).find(|id: &String| asked.insert(id.clone())).expect("the range is endless") }
     }

@@ -36,6 +36,6 @@ pub(super) async fn resolve(host: &Host, definition: &ActorDefinition) -> Result
             Err(_) => missing.push(requirement.reference),
         }
     }
-    let digest = missing.is_empty().then(|| digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect());
+    let digest = missing.is_empty().then(|| hex::encode(digest.finalize()));
     Ok(View { surface: Some(surface), missing, digest })
 }

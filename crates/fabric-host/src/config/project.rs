@@ -69,7 +69,7 @@ impl Project {
 
     pub fn state_dir(&self) -> PathBuf {
         let digest = Sha256::digest(self.root.as_os_str().as_encoded_bytes());
-        let hash: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = hex::encode(&digest[..8]);
         let name = self.root.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(24).collect();
         self.agent_dir.join("fabric/projects").join(format!("{name}-{hash}"))

@@ -122,7 +122,7 @@ impl<'a> Transfer<'a> {
             _ => {
                 block.retain(|key, _| key != "thoughtSignature" && key != "textSignature");
                 if let Some(old) = foreign_id.filter(|_| policy == Policy::ReSigned) {
-                    let new: String = Sha256::digest(&old)[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+                    let new = hex::encode(&Sha256::digest(&old)[..12]);
                     block.insert("id".into(), json!(new));
                     self.new_ids.insert(old, new);
                 }

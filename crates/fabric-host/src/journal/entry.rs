@@ -153,8 +153,7 @@ pub(super) fn key(scope: &str, content: &str, count: u64) -> Key {
 }
 
 fn hex(hasher: Sha256) -> String {
-    let bytes = hasher.finalize();
-    format!("{:032x}", u128::from_be_bytes(std::array::from_fn(|index| bytes[index])))
+    hex::encode(&hasher.finalize()[..16])
 }
 
 fn feed(hasher: &mut Sha256, part: &[u8]) {
