@@ -1,6 +1,6 @@
 // fabric mcp, called by a bare client.
 import assert from "node:assert/strict";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { hold, noProcesses, reached, test } from "./harness/cli.mjs";
 import { startClient } from "./harness/mcp.mjs";
 import { PIXEL } from "./harness/sessions.mjs";
@@ -74,6 +74,30 @@ test("with nobody to ask, nothing reaches past the project or the session", asyn
   assert.match((await read(secret)).text, /needs approval for the read risk/);
   assert.match((await read("README.md")).text, /demo/);
   assert.equal((await other.exec("return 1;")).text, "1");
+});
+
+test("another session's text is not given without approval, though a resumed program keeps its own children", async (world) => {
+  const [client, other] = await Promise.all([startClient(world), startClient(world)]);
+  const { id, subscription } = JSON.parse((await other.exec(`
+    const { id } = await agents.run({ task: "private words", tools: [] });
+    const actor = await agents.create({ name: "clerk", instructions: "File it.", tools: [] });
+    await agents.ask({ id: "clerk", message: script({ status: 400 }) }).catch(() => {});
+    return { id, subscription: (await agents.subscribe({ from: actor.id, events: ["run.failed"], delivery: "steer", triggerTurn: false })).id };`)).text);
+  const [, output] = (await other.exec('return "private words ".repeat(20_000);')).text.match(/whole output is in (\S+)/);
+  for (const code of [
+    `agents.wait("${id}")`, `agents.log({ id: "${id}" })`, 'agents.messages("clerk")', 'memory.recall("private")',
+    `agents.unsubscribe({ id: "${subscription}" })`, `pi.grep("private", "${dirname(output)}")`,
+  ]) assert.match((await client.exec(`return ${code};`)).text, /needs approval/, code);
+  assert.doesNotMatch((await client.exec(`return [await agents.status("${id}"), await agents.list({ scope: "project" })];`)).text, /private words/);
+  const hasError = async (session) => (await session.exec('return "lastError" in (await agents.actorStatus("clerk"));')).text;
+  assert.deepEqual([await hasError(client), await hasError(other)], ["false", "true"]);
+  assert.match((await other.exec(`return (await agents.wait("${id}")).task;`)).text, /private words/);
+  assert.match((await other.exec(`return pi.grep("private", "${output}");`)).text, /private words/);
+
+  const spawn = 'const { id } = await agents.spawn({ task: "its own", tools: [] });';
+  const { id: resume } = await world.run(`${spawn} return 1;`);
+  const { result } = await client.request("tools/call", { name: "fabric_exec", arguments: { resume, code: `${spawn} return (await agents.wait(id)).task;` } });
+  assert.equal(result.content[0].text, "its own");
 });
 
 test("a message comes with the next result, once", async (world) => {

@@ -121,6 +121,8 @@ impl Call {
         let binding = actor.bindings.get(root_id).cloned().unwrap_or_default();
         let (status, queued, effective) = (actor.status(), actor.queued(), actor.binding_for(root_id));
         let defaults = actor.project_defaults();
+        // An error may quote the conversation, which a strict caller has to ask for.
+        let shows_error = !self.caller.strict || actor.owner.root_id == *root_id;
         let definition = actor.definition;
         ActorInfo {
             id: actor.id,
@@ -152,7 +154,7 @@ impl Call {
             created_at: actor.created_at,
             updated_at: actor.updated_at,
             last_run_id: actor.runs.last().cloned(),
-            last_error: actor.last_error,
+            last_error: actor.last_error.filter(|_| shows_error),
             session_file: files.transcript().display().to_string(),
             log_dir: files.runs().display().to_string(),
         }

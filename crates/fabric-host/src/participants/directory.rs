@@ -124,7 +124,9 @@ impl Call {
     /// Whether the caller may see a participant's prompt and result, not only its summary.
     pub fn owns(&self, who: &Participant) -> bool {
         let of_program = self.program.as_ref().is_some_and(|program| who.program_id.as_ref() == Some(&program.id));
-        who.local || of_program || who.parent_id.as_ref() == Some(&self.caller.identity.id)
+        // A worker or a resident host may serve several roots.
+        let of_session = who.local && who.root_id == self.caller.root_id;
+        of_session || of_program || who.parent_id.as_ref() == Some(&self.caller.identity.id)
     }
 
     async fn describe(&self, who: Participant) -> Result<Described> {

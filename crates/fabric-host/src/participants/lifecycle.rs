@@ -152,6 +152,12 @@ impl Perform for Subscriptions {
 }
 
 impl Perform for Unsubscribe {
+    async fn reaches_out(&self, call: &Call) -> bool {
+        let Ok(all) = Subscriptions::default().perform(call).await else { return true };
+        let Some(subscription) = all.iter().find(|subscription| subscription.id == self.id) else { return false };
+        call.is_foreign(&subscription.to).await
+    }
+
     async fn perform(self, call: &Call) -> Result<Unsubscribed> {
         Ok(Unsubscribed { removed: call.mesh().await?.unsubscribe(&self.id).await? })
     }

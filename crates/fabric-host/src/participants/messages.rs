@@ -10,9 +10,9 @@ use crate::dispatch::{Call, Perform};
 use crate::{actors, runs};
 
 impl Call {
-    /// Whether `id` names a participant under another root.
+    /// Whether `id` names a participant under another root. A resumed program's earlier children are still its own.
     pub async fn is_foreign(&self, id: &str) -> bool {
-        find(self, id).await.is_ok_and(|who| who.root_id != self.caller.root_id)
+        find(self, id).await.is_ok_and(|who| who.root_id != self.caller.root_id && !self.owns(&who))
     }
 }
 

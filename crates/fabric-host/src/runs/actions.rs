@@ -112,6 +112,10 @@ impl Perform for Spawn {
 }
 
 impl Perform for Wait {
+    async fn reaches_out(&self, call: &Call) -> bool {
+        call.is_foreign(&self.id).await
+    }
+
     async fn perform(self, call: &Call) -> Result<RunRecord> {
         let who = find(call, &self.id).await?;
         mark_awaited(call, &who).await?;

@@ -44,7 +44,8 @@ impl Call {
         let path = self.toolbox().resolve(path.unwrap_or("."));
         let inside = |real: &Path| real.starts_with(&self.host.config.project().checkout);
         let in_own_worktree = |real: &Path| real.starts_with(self.host.config.project().worktrees_dir());
-        let own_output = |real: &Path| real.starts_with(self.host.config.project().outputs_dir());
+        // Only an output's own session is told its name. The directory has every session's.
+        let own_output = |real: &Path| real.parent() == Some(&*self.host.config.project().outputs_dir());
         match path.canonicalize() {
             Ok(real) => !(inside(&real) || in_own_worktree(&real) || own_output(&real)),
             Err(_) => !inside(&path) || path.components().any(|part| part == Component::ParentDir),
