@@ -121,6 +121,29 @@ test("Escape halts actors until the next input, and loses none of their direct m
   await until("both to work again", () => working.passed() && activations(world, "nag").length);
 });
 
+for (const ending of ["stop", "remove", "Escape"]) {
+  test(`${ending} ends the agents and processes that a native actor started`, async (t) => {
+    const world = await ownWorld(t, native);
+    const pi = await start(world);
+    const [child, working, main] = [gate(world), gate(world), gate(world)];
+    const code = `await pi.bash("nohup sleep 601 >/dev/null 2>&1 &"); await agents.spawn({ task: "${script(child.step)}" });`;
+    const left = async () => [world.processes().filter((pid) => proc(pid, "cmdline") === "sleep\x00601\x00").length, (await pi.agents.list({ scope: "lineage" }))[0].status];
+    await pi.agents.create(actor("boss", undefined, { extensions: true }));
+    await pi.agents.ask({ id: "boss", message: script({ tool: "fabric_exec", args: { code } }, { say: "started" }) });
+    await child.reached();
+    assert.deepEqual(await left(), [1, "running"]);
+    if (ending === "Escape") {
+      await pi.agents.tell({ id: "boss", message: script(working.step) });
+      const interrupted = pi.exec(`await pi.bash(${JSON.stringify(main.command)});`);
+      await Promise.all([working.reached(), main.reached()]);
+      await pi.send({ type: "abort" });
+      await interrupted;
+      await until("the process to end", () => !world.processes().some((pid) => proc(pid, "cmdline") === "sleep\x00601\x00"));
+    } else await pi.agents[ending]({ id: "boss" });
+    assert.deepEqual(await left(), [0, "stopped"]);
+  });
+}
+
 test("a paused loop between Main and an actor goes on at the next input", async (t) => {
   const world = await ownWorld(t, { config: { agents: { runner: "native" }, mesh: { maxIdleRounds: 4 } } });
   const pi = await start(world);

@@ -105,6 +105,7 @@ impl Worker {
             }
         }
         self.cool_down().await;
+        self.host.end_started_by(&self.id).await;
         self.host.actors.workers.lock().remove(&self.id);
         self.handle.ended.cancel();
         self.host.changed();

@@ -12,20 +12,27 @@ use super::handle::summarize;
 use crate::worktrees::Worktree;
 use crate::{Host, budgets, participants, resident};
 
+impl Host {
+    /// Ends the agents and processes that a participant's programs started in this host.
+    pub(crate) async fn end_started_by(&self, id: &str) {
+        self.runs.stop_where("its parent ended", |run| run.parent_id.as_deref() == Some(id)).await;
+        self.tools.sweep(id).await;
+    }
+}
+
 impl Driver {
     /// Nobody sees the outcome before the child's processes are gone, its work is committed and its cost is stored.
     pub async fn end(mut self, result: Result<Option<Value>>) {
         self.close_inbox();
-        if result.is_ok() {
+        let goes_on = result.is_ok() && self.plan.activation.is_some();
+        if goes_on {
             self.keep_conversation();
         }
         if let Some(conversation) = self.conversation.take() {
             conversation.close().await;
         }
-        if self.plan.recursive {
-            let (host, id) = (&self.call.host, self.run.id());
-            host.runs.stop_where("its parent ended", |run| run.parent_id.as_deref() == Some(id)).await;
-            host.tools.sweep(id).await;
+        if self.plan.recursive && !goes_on {
+            self.call.host.end_started_by(self.source()).await;
         }
         self.place = None;
         let mut record = self.run.record();
