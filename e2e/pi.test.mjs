@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, chmodSync, cpSync, existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
+import { openScreen } from "./harness/screen.mjs";
 import { PIXEL, eventually, gate, launch, ownWorld, said, start, test, textOf } from "./harness/sessions.mjs";
 import { tmux, withoutTerminals } from "./harness/terminals.mjs";
 import { put, script, until } from "./harness/world.mjs";
@@ -334,4 +335,22 @@ test("a narrow terminal shows the live card and a notice as plain text, Escape e
   run("send-keys", "-t", "=pi:", "C-d");
   await until("the host to exit", () => hosts(world).length === 0);
   await shows(/--session/);
+});
+
+describe("dialogs in Pi's terminal", () => {
+  const enter = (screen, text) => (screen.paste(text), screen.press("Enter"));
+  async function runOnScreen(world, code) {
+    const screen = openScreen(world, ["pi", "-e", process.env.FABRIC_PACKAGE]);
+    await screen.shows(/project \(main\)/);
+    enter(screen, script({ tool: "fabric_exec", args: { code } }, { say: "It gave $tool" }));
+    return screen;
+  }
+
+  test("a question without choices takes a text", async (t) => {
+    const screen = await runOnScreen(await ownWorld(t), 'return workflow.ask("Which name?");');
+    await screen.shows(/^ *Which name\? *$/m, /submit/);
+    screen.type("Ada L");
+    screen.press("Enter");
+    await screen.shows(/It gave Ada L/);
+  });
 });

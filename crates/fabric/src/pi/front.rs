@@ -46,8 +46,11 @@ impl FrontEnd for Pi {
     }
 
     async fn choose(&self, question: &str, choices: &[String]) -> Option<String> {
-        let choice = self.request(ToPi::Select { title: question.into(), choices: choices.into() }).await;
-        choice.ok()?.as_str().map(str::to_owned)
+        let dialog = match choices {
+            [] => ToPi::Input { title: question.into() },
+            _ => ToPi::Select { title: question.into(), choices: choices.into() },
+        };
+        self.request(dialog).await.ok()?.as_str().filter(|answer| !answer.trim().is_empty()).map(str::to_owned)
     }
 
     fn warn(&self, text: &str) {
