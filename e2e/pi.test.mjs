@@ -353,4 +353,27 @@ describe("dialogs in Pi's terminal", () => {
     screen.press("Enter");
     await screen.shows(/It gave Ada L/);
   });
+
+  test("an approval is answered in the open dashboard, or in one dialog once that closes", async (t) => {
+    const world = await ownWorld(t, { config: { approvals: { write: "ask" } } });
+    const hold = gate(world);
+    const screen = await runOnScreen(world, `await pi.bash(${JSON.stringify(hold.command)}); await pi.write("first", ""); await pi.write("second", "").catch(() => {}); return 7;`);
+    await hold.reached();
+    enter(screen, "/fabric");
+    await screen.shows(/1 Activity/);
+    hold.open();
+    await screen.shows(/\? Question/, /1 to answer/);
+    screen.press("a");
+    await screen.shows(/wants write access/, /"first"/, /Allow once/);
+    screen.press("Enter");
+    await until("the first write", () => inProject(world, "first"));
+    await until("the second approval", async () => (await world.fabric(["answer"])).stdout.includes("second"));
+    screen.press("C-c");
+    await screen.hides(/1 Activity/);
+    await screen.shows(/Allow for this session/);
+    screen.press("Escape");
+    assert.doesNotMatch(await screen.shows(/It gave 7/), /Allow for this session|fabric answer/);
+    assert.equal(inProject(world, "second"), false);
+    assert.equal((await world.fabric(["answer"])).stdout.trim(), "No question is open.");
+  });
 });

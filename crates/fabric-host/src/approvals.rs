@@ -81,7 +81,7 @@ async fn ask(call: &Call, request: Request<'_>) -> Result<()> {
     let (question, choices) = (printable(&question), CHOICES.map(String::from));
     let answer = match call.host.is_resident() {
         true => Some(questions::ask(call, redact(&question).into(), choices.into()).await?),
-        false => tokio::time::timeout(PATIENCE, call.host.front.choose(&question, &choices)).await.ok().flatten(),
+        false => tokio::time::timeout(PATIENCE, questions::choose(call, &question, &choices)).await.ok().flatten(),
     };
     match answer.and_then(|answer| CHOICES.iter().position(|choice| *choice == answer)) {
         Some(0) => {}

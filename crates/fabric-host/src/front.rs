@@ -16,6 +16,11 @@ pub trait FrontEnd: Send + Sync {
     /// Dropping the future withdraws the question.
     async fn choose(&self, question: &str, choices: &[String]) -> Option<String>;
 
+    /// Whether the dashboard is open, so that [`Self::choose`] would show nothing until it closes.
+    fn holds_dialogs(&self) -> bool {
+        false
+    }
+
     /// Tells the person, not the model.
     fn warn(&self, text: &str);
 

@@ -1,7 +1,7 @@
 //! Questions to a person. One waits in the store, so any terminal can answer it and a restart loses neither it nor its
 //! answer. No program can answer one, since some of them are approvals.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,11 +14,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Host;
 use crate::dispatch::{Call, Perform};
+use crate::redact::redact;
 use crate::upkeep::persist;
 
-/// The ids of the questions that this host's programs are waiting on.
+/// The ids of the questions that this host's programs are waiting on, and whether each has a dialog already.
 #[derive(Default)]
-pub(crate) struct Asked(Mutex<HashSet<String>>);
+pub(crate) struct Asked(Mutex<HashMap<String, bool>>);
 
 /// Withdraws its question when the asker goes away.
 struct Open<'a> {
@@ -28,11 +29,13 @@ struct Open<'a> {
 
 impl<'a> Open<'a> {
     /// The id follows from the program and the question, so a resumed program finds its own question again.
-    fn new(host: &'a Arc<Host>, content: &str) -> Self {
+    fn new(host: &'a Arc<Host>, content: &str, has_dialog: bool) -> Self {
         let id =
             |twin: u64| Sha256::digest(format!("{twin} {content}"))[..6].iter().map(|b| format!("{b:02x}")).collect();
         let mut asked = host.asked.0.lock();
-        Self { host, id: (0..).map(id).find(|id: &String| asked.insert(id.clone())).expect("the range is endless") }
+        let id = (0..).map(id).find(|id: &String| !asked.contains_key(id)).expect("the range is endless");
+        asked.insert(id.clone(), has_dialog);
+        Self { host, id }
     }
 }
 
@@ -47,10 +50,25 @@ impl Drop for Open<'_> {
     }
 }
 
+/// Asks in a dialog. While the dashboard holds that back, the question can be answered there.
+pub(crate) async fn choose(call: &Call, question: &str, choices: &[String]) -> Option<String> {
+    let front = &call.host.front;
+    tokio::select! {
+        answer = front.choose(question, choices) => answer,
+        Ok(answer) = post(call, redact(question).into(), choices.into(), true), if front.holds_dialogs() => Some(answer),
+    }
+}
+
 pub(crate) async fn ask(call: &Call, question: String, choices: Vec<String>) -> Result<String> {
+    post(call, question, choices, false).await
+}
+
+async fn post(call: &Call, question: String, choices: Vec<String>, has_dialog: bool) -> Result<String> {
+    // The dashboard shows a question under its program.
+    call.program.iter().for_each(|program| program.note(|_| ()));
     let (store, program_id) = (call.host.store().await?, call.program.as_ref().map(|program| program.id.clone()));
     let asker = program_id.as_ref().unwrap_or(&call.host.id);
-    let open = Open::new(&call.host, &serde_json::to_string(&(asker, &question, &choices))?);
+    let open = Open::new(&call.host, &serde_json::to_string(&(asker, &question, &choices))?, has_dialog);
     let mut changes = store.watch_questions().await?;
     let (id, root_id) = (open.id.clone(), call.caller.root_id.clone());
     store.ask(&Question { id, question, choices, root_id, program_id, asked_at: now() }).await?;
@@ -69,7 +87,7 @@ impl Perform for Ask {
             bail!(Invalid, "workflow.ask: neither `question` nor any of `choices` may be empty");
         }
         call.check_size("question", &(&self.question, &choices))?;
-        call.program()?.note(|_| ());
+        call.program()?;
         let limit = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
         let answer = tokio::time::timeout(limit, ask(call, self.question, choices)).await;
         answer.map_err(|_| error!(Timeout, "nobody answered the question within {} ms", limit.as_millis()))?
@@ -104,7 +122,8 @@ pub(crate) async fn present(host: Arc<Host>) -> Result<()> {
     let mut dialogs = HashMap::new();
     loop {
         let mut open = persist(|| host.questions()).await;
-        open.retain(|question| question.root_id == host.caller().root_id);
+        let has_dialog = |id: &str| host.asked.0.lock().get(id) == Some(&true);
+        open.retain(|question| question.root_id == host.caller().root_id && !has_dialog(&question.id));
         dialogs.retain(|id, _| open.iter().any(|question| question.id == *id));
         for question in open {
             let (id, dialog) = (question.id.clone(), put_to_person(host.clone(), question));

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use fabric_api::pi_wire::{MainState, NotifyLevel, ToolList};
@@ -23,13 +24,27 @@ pub struct Pi {
     /// The `fabric_exec` call of each running program.
     pub calls: Mutex<HashMap<String, String>>,
     mail: mpsc::UnboundedSender<Batch>,
-    pub one_dialog: tokio::sync::Mutex<()>,
+    one_dialog: tokio::sync::Mutex<()>,
+    dashboard_is_open: AtomicBool,
 }
 
 impl Pi {
     pub fn new(link: Link, has_ui: bool, mail: mpsc::UnboundedSender<Batch>) -> Self {
-        let (state, tools, calls, one_dialog) = Default::default();
-        Self { link, has_ui, state, tools, calls, mail, one_dialog }
+        let (state, tools, calls, one_dialog, dashboard_is_open) = Default::default();
+        Self { link, has_ui, state, tools, calls, mail, one_dialog, dashboard_is_open }
+    }
+
+    /// Keeps dialogs from opening until the guard is dropped.
+    pub async fn hold_dialogs(&self) -> impl Sized {
+        struct Open<'a>(&'a AtomicBool);
+        impl Drop for Open<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Ordering::Relaxed);
+            }
+        }
+        let turn = self.one_dialog.lock().await;
+        self.dashboard_is_open.store(true, Ordering::Relaxed);
+        (Open(&self.dashboard_is_open), turn)
     }
 
     pub fn notify(&self, level: NotifyLevel, text: &str) {
@@ -51,6 +66,10 @@ impl FrontEnd for Pi {
             _ => ToPi::Select { title: question.into(), choices: choices.into() },
         };
         self.request(dialog).await.ok()?.as_str().filter(|answer| !answer.trim().is_empty()).map(str::to_owned)
+    }
+
+    fn holds_dialogs(&self) -> bool {
+        self.dashboard_is_open.load(Ordering::Relaxed)
     }
 
     fn warn(&self, text: &str) {

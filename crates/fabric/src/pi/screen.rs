@@ -41,8 +41,10 @@ impl Bridge {
         if !self.screen.exists {
             bail!(Refused, "this needs Pi's terminal interface; `fabric dashboard` shows the same in any terminal");
         }
+        // The dashboard cannot show this question, and a program would wait for it unseen.
+        self.host.config.settle_trust().await?;
         // A dialog would take the keys in the middle of a message. The dashboard shows open questions itself.
-        let no_dialogs = self.pi.one_dialog.lock().await;
+        let no_dialogs = self.pi.hold_dialogs().await;
         let ((inputs, received), link) = (mpsc::unbounded_channel(), &self.pi.link);
         *self.screen.dashboard.lock() = Some(inputs);
         let show = |lines: &[String]| link.tell(ToPi::DrawDashboard { lines: lines.into() });
