@@ -156,6 +156,15 @@ test("a paused loop between Main and an actor goes on at the next input", async 
   await until("the second pause", () => pi.events.filter((event) => event.type !== "message_start" && /is paused until/.test(event.message?.content ?? event.message)).length === 2);
 });
 
+test("a Claude actor's directives do not keep a loop from being paused", async (t) => {
+  const world = await ownWorld(t, { config: { mesh: { maxIdleRounds: 4 } } });
+  const pi = await start(world);
+  const steps = [{ tool: "StructuredOutput", args: { action: "message", message: "go on" } }];
+  await pi.agents.create(actor("nag", steps, { runner: "claude", responseMode: "directive", events: ["agent_settled"], delivery: "followUp", triggerTurn: true }));
+  await eventually("the notice", async () => (await pi.heard("is paused until")).length);
+  assert.equal((await pi.heard("go on")).length, 2);
+});
+
 test("two sessions that only wake each other are paused", async (t) => {
   const relay = 'await agents.followUp({ id: (await agents.peers())[0].id, message: "your turn" }).catch(() => {}); return 1;';
   const guidance = [{ models: ["*"], content: script({ tool: "fabric_exec", args: { code: relay } }, { say: "sent" }) }];

@@ -13,7 +13,7 @@ mod supervisor;
 pub mod transport;
 mod veda;
 
-pub use claude::Claude;
+pub use claude::{Claude, STRUCTURED_OUTPUT};
 pub use conversation::*;
 pub use lines::parse as parse_javascript_json;
 pub use pi::Pi;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fabric_api::{Identity, Result};
-use fabric_runners::Conversation;
+use fabric_runners::{Conversation, STRUCTURED_OUTPUT};
 use parking_lot::Mutex;
 
 use super::driver::Driver;
@@ -47,10 +47,10 @@ impl Driver {
         self.plan.activation.iter().for_each(|activation| activation.slot.lock().crashed = true);
     }
 
-    /// A tool is real work, so what the actor sends afterwards is no part of an idle loop.
+    /// A tool is real work, so what the actor sends afterwards is no part of an idle loop. Answering is not.
     pub async fn note_tool(&mut self, name: &str) -> Result<()> {
         match &self.plan.activation {
-            Some(Activation { actor, .. }) if name != exec_tool::NAME => {
+            Some(Activation { actor, .. }) if ![exec_tool::NAME, STRUCTURED_OUTPUT].contains(&name) => {
                 self.call.host.store().await?.set_depth(&actor.id, 0).await
             }
             _ => Ok(()),

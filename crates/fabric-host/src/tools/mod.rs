@@ -11,7 +11,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use fabric_api::{Access, Result, Risk};
-use fabric_runners::Marker;
+use fabric_runners::{Marker, STRUCTURED_OUTPUT};
 use fabric_tools::mcp::Servers;
 use parking_lot::Mutex;
 
@@ -56,7 +56,7 @@ impl Host {
 impl Call {
     pub fn access_of_tool(&self, name: &str) -> Access {
         // Claude Code's names for tools that change nothing.
-        let is_claudes = ["Read", "Grep", "Glob", "StructuredOutput"].contains(&name);
+        let is_claudes = ["Read", "Grep", "Glob", STRUCTURED_OUTPUT].contains(&name);
         if is_claudes || self.risk_of_tool(name) == Risk::Read { Access::Read } else { Access::Write }
     }
 

@@ -14,7 +14,8 @@ use super::schema::WRAPPER;
 use super::wire::{self, Record};
 use crate::{Content, Failure, FailureKind, RunEvent, blocks};
 
-const STRUCTURED_OUTPUT: &str = "StructuredOutput";
+/// The tool through which Claude gives an answer that has a schema.
+pub const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 const USAGE_ID: &str = "usage";
 
 #[derive(Default)]

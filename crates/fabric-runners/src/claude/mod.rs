@@ -10,6 +10,7 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use chat::Chat;
+pub use decode::STRUCTURED_OUTPUT;
 use fabric_api::{Model, Result, bail, error, settings};
 use serde_json::json;
 use tokio::process::Command;
