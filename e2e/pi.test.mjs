@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, chmodSync, cpSync, existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "node:test";
+import { openScreen } from "./harness/screen.mjs";
 import { PIXEL, eventually, gate, launch, ownWorld, said, start, test, textOf } from "./harness/sessions.mjs";
 import { tmux, withoutTerminals } from "./harness/terminals.mjs";
 import { put, script, until } from "./harness/world.mjs";
@@ -334,4 +335,45 @@ test("a narrow terminal shows the live card and a notice as plain text, Escape e
   run("send-keys", "-t", "=pi:", "C-d");
   await until("the host to exit", () => hosts(world).length === 0);
   await shows(/--session/);
+});
+
+describe("dialogs in Pi's terminal", () => {
+  const enter = (screen, text) => (screen.paste(text), screen.press("Enter"));
+  async function runOnScreen(world, code) {
+    const screen = openScreen(world, ["pi", "-e", process.env.FABRIC_PACKAGE]);
+    await screen.shows(/project \(main\)/);
+    enter(screen, script({ tool: "fabric_exec", args: { code } }, { say: "It gave $tool" }));
+    return screen;
+  }
+
+  test("a question without choices takes a text", async (t) => {
+    const screen = await runOnScreen(await ownWorld(t), 'return workflow.ask("Which name?");');
+    await screen.shows(/^ *Which name\? *$/m, /submit/);
+    screen.type("Ada L");
+    screen.press("Enter");
+    await screen.shows(/It gave Ada L/);
+  });
+
+  test("an approval is answered in the open dashboard, or in one dialog once that closes", async (t) => {
+    const world = await ownWorld(t, { config: { approvals: { write: "ask" } } });
+    const hold = gate(world);
+    const screen = await runOnScreen(world, `await pi.bash(${JSON.stringify(hold.command)}); await pi.write("first", ""); await pi.write("second", "").catch(() => {}); return 7;`);
+    await hold.reached();
+    enter(screen, "/fabric");
+    await screen.shows(/1 Activity/);
+    hold.open();
+    await screen.shows(/\? Question/, /1 to answer/);
+    screen.press("a");
+    await screen.shows(/wants write access/, /"first"/, /Allow once/);
+    screen.press("Enter");
+    await until("the first write", () => inProject(world, "first"));
+    await until("the second approval", async () => (await world.fabric(["answer"])).stdout.includes("second"));
+    screen.press("C-c");
+    await screen.hides(/1 Activity/);
+    await screen.shows(/Allow for this session/);
+    screen.press("Escape");
+    assert.doesNotMatch(await screen.shows(/It gave 7/), /Allow for this session|fabric answer/);
+    assert.equal(inProject(world, "second"), false);
+    assert.equal((await world.fabric(["answer"])).stdout.trim(), "No question is open.");
+  });
 });
