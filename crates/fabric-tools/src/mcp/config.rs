@@ -17,6 +17,25 @@ type Texts = BTreeMap<String, String>;
 pub struct Definition {
     pub description: Option<String>,
     pub address: Address,
+    pub filter: Filter,
+}
+
+/// Which tools may be listed and called, by the names that the server gives them.
+#[derive(Clone)]
+pub enum Filter {
+    Only(Vec<String>),
+    Except(Vec<String>),
+}
+
+impl Filter {
+    pub fn check(&self, tool: &str) -> Result<()> {
+        let has = |names: &[String]| names.iter().any(|name| name == tool);
+        match self {
+            Self::Only(names) if !has(names) => bail!(Denied, "`{tool}` is not in its allowedTools in mcporter.json"),
+            Self::Except(names) if has(names) => bail!(Denied, "`{tool}` is in its blockedTools in mcporter.json"),
+            _ => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -42,6 +61,10 @@ struct Entry {
     bearer_token: Option<String>,
     #[serde(alias = "bearer_token_env")]
     bearer_token_env: Option<String>,
+    #[serde(alias = "allowed_tools")]
+    allowed_tools: Option<Vec<String>>,
+    #[serde(alias = "blocked_tools")]
+    blocked_tools: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -89,11 +112,16 @@ impl TryFrom<Entry> for Definition {
 
     fn try_from(entry: Entry) -> Result<Self> {
         let Entry { description, args, cwd, env, mut headers, .. } = entry;
+        let filter = match (entry.allowed_tools, entry.blocked_tools) {
+            (Some(_), Some(_)) => bail!(Invalid, "a server takes `allowedTools` or `blockedTools`, not both"),
+            (Some(allowed), None) => Filter::Only(allowed),
+            (None, blocked) => Filter::Except(blocked.unwrap_or_default()),
+        };
         if let Some(url) = entry.base_url {
             if let Some(token) = entry.bearer_token_env.map(|name| format!("${{{name}}}")).or(entry.bearer_token) {
                 headers.insert("Authorization".into(), format!("Bearer {token}"));
             }
-            return Ok(Self { description, address: Address::Http { url, headers } });
+            return Ok(Self { description, filter, address: Address::Http { url, headers } });
         }
         let words = match entry.command {
             Some(CommandLine::Text(line)) if args.is_empty() => {
@@ -105,6 +133,6 @@ impl TryFrom<Entry> for Definition {
         };
         let mut words = words.into_iter();
         let Some(program) = words.next() else { bail!(Invalid, "a server needs `command` or `baseUrl`") };
-        Ok(Self { description, address: Address::Stdio { program, args: words.chain(args).collect(), cwd, env } })
+        Ok(Self { description, filter, address: Address::Stdio { program, args: words.chain(args).collect(), cwd, env } })
     }
 }

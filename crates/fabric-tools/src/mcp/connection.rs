@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::config::Address;
+use super::config::{Address, Filter};
 use super::placeholders::Variables;
 use super::transport::{self, GRACE, Process, Stderr};
 use super::{Context, names};
@@ -50,8 +50,10 @@ impl Connection {
     }
 
     /// The whole result of the call.
-    pub async fn call(&self, tool: &str, args: Map<String, Value>) -> Result<Value> {
-        let request = CallToolRequestParams::new(self.exact_name(tool).await?).with_arguments(args);
+    pub async fn call(&self, tool: &str, args: Map<String, Value>, filter: &Filter) -> Result<Value> {
+        let name = self.exact_name(tool, filter).await?;
+        filter.check(&name)?;
+        let request = CallToolRequestParams::new(name).with_arguments(args);
         match self.peer.call_tool(request).await {
             Ok(result) => Ok(serde_json::to_value(result)?),
             Err(ServiceError::McpError(refusal)) => bail!(Failed, "`{tool}` failed: {refusal}"),
@@ -61,7 +63,7 @@ impl Connection {
         }
     }
 
-    async fn exact_name(&self, typed: &str) -> Result<String> {
+    async fn exact_name(&self, typed: &str, filter: &Filter) -> Result<String> {
         let find = |tools: &[Tool]| names::find(typed, tools.iter().map(|tool| &*tool.name)).map(String::from);
         if let Some(name) = find(&self.tools().await?) {
             return Ok(name);
@@ -69,7 +71,7 @@ impl Connection {
         // Not every server announces a new tool.
         self.tools_are_stale.store(true, Relaxed);
         let tools = self.tools().await?;
-        let known = tools.iter().map(|tool| &*tool.name);
+        let known = tools.iter().map(|tool| &*tool.name).filter(|name| filter.check(name).is_ok());
         find(&tools).ok_or_else(|| error!(NotFound, "no tool `{typed}`; {}", suggest(typed, known)))
     }
 

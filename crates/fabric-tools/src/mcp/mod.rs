@@ -83,25 +83,29 @@ impl Servers {
                 namespace: Some(server.name.clone()),
             }
         };
-        Ok(tools.iter().map(describe).collect())
+        Ok(tools.iter().filter(|tool| server.definition.filter.check(&tool.name).is_ok()).map(describe).collect())
     }
 
     /// Takes exact names or property names. Dropping the future tells the server to cancel.
     pub async fn call(&self, server: &str, tool: &str, args: Map<String, Value>) -> Result<McpResult> {
         let server = self.server(server)?;
-        result_of(server.request(|connection| async move { connection.call(tool, args).await }).await?)
+        let filter = &server.definition.filter;
+        result_of(server.request(|connection| async move { connection.call(tool, args, filter).await }).await?)
     }
 
-    /// A server that this replaces ends once its calls have.
+    /// A server that this replaces ends once its calls have, and passes on its filter.
     pub fn register(&self, args: Register) -> Result<()> {
         let (name, overwrite) = (args.name.clone(), args.overwrite == Some(true));
         if name.trim().is_empty() {
             bail!(Invalid, "mcp.register: `name` is empty");
         }
-        let definition = Definition::registered(args).map_err(|cause| cause.context("mcp.register"))?;
+        let mut definition = Definition::registered(args).map_err(|cause| cause.context("mcp.register"))?;
         self.with_table(|table| {
-            if table.contains_key(&name) && !overwrite {
-                bail!(Conflict, "MCP server `{name}` exists already; set `overwrite` to replace it");
+            if let Some(old) = table.get(&name) {
+                if !overwrite {
+                    bail!(Conflict, "MCP server `{name}` exists already; set `overwrite` to replace it");
+                }
+                definition.filter = old.definition.filter.clone();
             }
             table.insert(name.clone(), Server::new(name, definition, self.context.cwd.clone(), &self.context));
             Ok(())

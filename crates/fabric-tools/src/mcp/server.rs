@@ -20,7 +20,7 @@ type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>>>>;
 
 pub struct Server {
     pub name: String,
-    definition: Definition,
+    pub definition: Definition,
     directory: PathBuf,
     context: Arc<Context>,
     attempt: Mutex<Option<Attempt>>,

@@ -107,6 +107,24 @@ async fn every_page_of_tools_is_kept_until_the_list_changes() {
 }
 
 #[tokio::test]
+async fn a_filtered_tool_is_neither_listed_nor_called_under_any_spelling() {
+    for (filter, listed) in [
+        (r#""blockedTools": ["who-am-i"]"#, 6),
+        (r#""blocked_tools": ["who-am-i", "crash"]"#, 5),
+        (r#""allowedTools": ["grow"]"#, 1),
+        (r#""allowed_tools": []"#, 0),
+    ] {
+        let world = World::new(&STDIO.replace("\"env\"", &format!("{filter}, \"env\"")));
+        assert_eq!(world.servers.tools("my-server").await.unwrap().len(), listed);
+        assert_eq!(world.call("who-am-i").await.unwrap_err().kind, ErrorKind::Denied);
+        assert!(!world.call("who-am-j").await.unwrap_err().message.contains("who-am-i"));
+        world.register(json!({"command": "node server.mjs"}));
+        assert_eq!(world.call("who_am_i").await.unwrap_err().kind, ErrorKind::Denied);
+        assert_eq!(world.call("grow").await.is_ok(), listed > 0);
+    }
+}
+
+#[tokio::test]
 async fn a_crash_is_reported_and_not_repeated_and_the_next_call_reconnects() {
     let mut world = World::new(STDIO);
     let before = world.who().await;
@@ -145,7 +163,8 @@ async fn a_silent_server_times_out() {
 
 #[test]
 fn a_broken_file_is_named_with_its_line() {
-    for entry in [r#""a": {"command": }"#, r#""a": {"command": "x", "args": 1}"#, r#""a": {}"#] {
+    let both = r#""a": {"command": "x", "allowedTools": [], "blockedTools": []}"#;
+    for entry in [r#""a": {"command": }"#, r#""a": {"command": "x", "args": 1}"#, r#""a": {}"#, both] {
         let world = World::new(&format!("{{\n\"mcpServers\": {{\n{entry}\n}}\n}}"));
         let error = world.servers.list().unwrap_err();
         assert!(error.message.contains("config/mcporter.json, line 3"), "{error}");
