@@ -1,6 +1,7 @@
 // The native runner: each API's wire, and what the loop does when things go wrong.
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { hold, noProcesses, test } from "./harness/cli.mjs";
 import { signatureOf } from "./harness/dialects/shared.mjs";
@@ -207,7 +208,7 @@ test("keys and headers come from variables and commands, and a fan-out runs a co
   assert.deepEqual([body.max_tokens, body.max_completion_tokens, body.top_k], [undefined, 16_384, 7]);
 });
 
-test("without Pi's files, the key variables give models and the library's table gives prices", async (world) => {
+test("without Pi's files, the key variables give models and the catalog gives prices", async (world) => {
   for (const name of ["models.json", "settings.json"]) rmSync(join(world.agentDir, name));
   world.env.OPENAI_BASE_URL = `${world.model.url}/v1`;
   const records = await agents(world, { task: "one" }, { task: "two", model: "claude-haiku-4-5" }, { task: "three", model: "openai/my-local" });
@@ -249,4 +250,26 @@ test("each built-in provider's default model is priced and works through a proxy
     assert.ok(record.model.startsWith(`${provider}/`) && record.usage.cost > 0);
     assert.deepEqual(read(bodies(world).at(-1)), expected);
   }
+});
+
+test("the catalog is that of the installed Pi", () => {
+  const printed = execFileSync(process.execPath, [join(import.meta.dirname, "../scripts/tools/models.mjs")], { encoding: "utf8" });
+  const kept = readFileSync(join(import.meta.dirname, "../crates/fabric-native/src/models/catalog.tsv"), "utf8");
+  assert.ok(printed === kept, "catalog.tsv is stale; scripts/tools/models.mjs says how to renew it");
+});
+
+test("the catalog's prices, tiers and thinking apply, under a newer list that Pi has fetched", async (world) => {
+  const providers = Object.fromEntries(["openai", "google", "openrouter"].map((name) => [name, { baseUrl: `${world.model.url}/v1`, apiKey: KEY }]));
+  put(join(world.agentDir, "models.json"), { providers });
+  const list = (lastModified, id) => ({ lastModified, models: [{ id, baseUrl: "unused", cost: { input: 7, output: 0 } }] });
+  put(join(world.agentDir, "models-store.json"), { anthropic: list(Date.UTC(2100), "claude-next"), google: list(1, "gemini-3.8-flash") });
+  const task = script({ say: "ok", usage: { input: 1_000_000, output: 0, cacheRead: 1_000_000 } });
+  const prices = {
+    "anthropic/claude-sonnet-5-6": "2.10", "anthropic/claude-sonnet-5-5": "2.10", "anthropic/claude-next": "14.00",
+    "openai/gpt-6.1-sol": "4.20", "google/gemini-3.8-flash": "1.65", "openrouter/moonshotai/kimi-k2.7-code": "0.78",
+  };
+  const records = await agents(world, ...Object.keys(prices).map((model) => ({ task, model, thinking: "max" })));
+  assert.deepEqual(Object.fromEntries(records.map(({ model, usage }) => [model, usage.cost.toFixed(2)])), prices);
+  const [{ thinking, output_config, max_tokens }] = bodies(world);
+  assert.deepEqual([thinking.type, output_config.effort, max_tokens], ["adaptive", "max", 64_000]);
 });

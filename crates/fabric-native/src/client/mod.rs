@@ -83,7 +83,9 @@ impl Endpoint {
         let cache_write = reported.cache_creation_input_tokens.unwrap_or(0);
         let input = reported.input_tokens.unwrap_or(0).saturating_sub(cache_read + cache_write);
         let usage = Usage { input, output: reported.output_tokens.unwrap_or(0), cache_read, cache_write, cost: 0.0 };
-        let billed = reported.cost.as_ref().filter(|_| !self.model.own_price).map(|cost| cost.total);
+        // A cost in all its parts is no bill but rig's estimate, from prices older than ours.
+        let billed = reported.cost.as_ref().filter(|cost| cost.cache_write.is_none() || self.model.cost.is_none());
+        let billed = billed.filter(|_| !self.model.own_price).map(|cost| cost.total);
         Usage { cost: billed.or_else(|| Some(self.model.cost.as_ref()?.of(&usage))).unwrap_or(0.0), ..usage }
     }
 

@@ -1,14 +1,15 @@
-//! The providers that a key variable alone makes usable, and the facts that the library has about their models.
+//! The providers that a key variable alone makes usable, and what is known of their models.
 //! Both are given in the shape of `models.json`, so that the user's file is simply laid over them.
 
-use rig_core::catalog::{Catalog, ModelSpec};
+use rig_core::catalog::{self, ModelSpec};
 use rig_core::providers::registry::ProviderId;
 use serde_json::{Map, Value, json};
 
+use super::catalog::Catalog;
 use super::secret::variable;
 
-/// The table allows far longer replies than work needs, and gateways reserve credit for the whole allowance.
-const MOST_OUTPUT_TOKENS: u32 = 64_000;
+/// Models allow far longer replies than work needs, and gateways reserve credit for the whole allowance.
+const MOST_OUTPUT_TOKENS: u64 = 64_000;
 
 pub struct Builtin {
     pub name: &'static str,
@@ -85,23 +86,41 @@ impl Builtin {
         }
         provider
     }
+}
 
-    pub fn model_ids(&self) -> impl Iterator<Item = &'static str> {
-        let is_listed = |spec: &&ModelSpec| spec.provider.vendor() == self.vendor && spec.tools && !spec.deprecated;
-        Catalog::builtin().iter().filter(is_listed).map(|spec| spec.id.as_str())
+/// What is known of exactly this id: Pi's facts over the library's, which are older but cover more providers.
+pub fn facts(catalog: &Catalog, provider: &str, api: &str, id: &str) -> Value {
+    let vendor = vendor(provider, api);
+    let mut model = spec(vendor, id).map_or_else(|| json!({}), as_model);
+    let builtin = BUILTINS.iter().find(|builtin| Some(builtin.vendor) == vendor);
+    if let Some(Value::Object(row)) = builtin.and_then(|builtin| catalog.get(builtin.name, id)) {
+        row.into_iter().for_each(|(key, value)| model[key] = value);
     }
+    if let Some(tokens) = model["maxTokens"].as_u64() {
+        model["maxTokens"] = tokens.min(MOST_OUTPUT_TOKENS).into();
+    }
+    model
 }
 
-/// The table's row for exactly this id: under the provider's name if the table has it, else under the API's maker.
-pub fn lookup(provider: &str, api: &str, id: &str) -> Option<&'static ModelSpec> {
+/// OpenAI's newest models, which the library may not have yet, use tools only over responses.
+pub fn needs_responses(catalog: &Catalog, id: &str) -> bool {
+    spec(Some("openai"), id)
+        .map_or_else(|| catalog.get("openai", id).is_some(), |spec| spec.compat.chat_tools_need_reasoning_off)
+}
+
+/// The provider if the library has it, else the API's maker.
+fn vendor<'a>(provider: &'a str, api: &str) -> Option<&'a str> {
     let maker = BUILTINS.iter().find(|builtin| builtin.api == api.replace("completions", "responses"));
-    // The table's `ollama` prices are those of a hosted service; a provider of that name is a local one.
     let named = Builtin::named(provider).map_or(provider, |builtin| builtin.vendor);
-    let vendor = ProviderId::catalog(named).filter(|_| named != "ollama");
-    Catalog::builtin().get(vendor.or_else(|| ProviderId::catalog(maker?.vendor))?, id)
+    // The library's `ollama` prices are those of a hosted service; a provider of that name is a local one.
+    if named != "ollama" && ProviderId::catalog(named).is_some() { Some(named) } else { Some(maker?.vendor) }
 }
 
-pub fn as_model(spec: &ModelSpec) -> Value {
+fn spec(vendor: Option<&str>, id: &str) -> Option<&'static ModelSpec> {
+    catalog::Catalog::builtin().get(ProviderId::catalog(vendor?)?, id)
+}
+
+fn as_model(spec: &ModelSpec) -> Value {
     let reasoning = &spec.reasoning;
     let mut levels = Map::new();
     if !reasoning.can_disable {
@@ -129,7 +148,7 @@ pub fn as_model(spec: &ModelSpec) -> Value {
         model["contextWindow"] = window.into();
     }
     if let Some(tokens) = spec.max_output_tokens.filter(|tokens| *tokens > 0) {
-        model["maxTokens"] = tokens.min(MOST_OUTPUT_TOKENS).into();
+        model["maxTokens"] = tokens.into();
     }
     if let Some(price) = spec.pricing {
         model["cost"] = json!({

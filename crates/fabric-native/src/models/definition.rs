@@ -52,7 +52,7 @@ pub struct Definition {
     pub sampling_params: Map<String, Value>,
     #[serde(default)]
     pub sampling_params_by_thinking_level: BTreeMap<Thinking, Map<String, Value>>,
-    /// What the library's table says of constrained decoding, if it has the model.
+    /// Whether it has constrained decoding, where that is known.
     pub structured_output: Option<bool>,
     #[serde(default)]
     pub compat: Compat,

@@ -1,6 +1,7 @@
 //! Which models there are and where: Pi's `models.json` and `settings.json` over the built-in providers.
 
 mod builtin;
+mod catalog;
 mod definition;
 pub mod secret;
 mod table;
@@ -14,26 +15,27 @@ use fabric_api::{Model, Result, error};
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use self::catalog::Catalog;
 use self::table::Table;
 use crate::client::Endpoint;
 use crate::files::Files;
 
 pub struct Models {
-    /// `models.json`, then `settings.json`.
-    paths: [PathBuf; 2],
+    /// `models.json`, `settings.json` and `models-store.json`.
+    paths: [PathBuf; 3],
     files: Files,
     loaded: Mutex<Option<Loaded>>,
 }
 
 struct Loaded {
-    sources: [Option<Arc<str>>; 2],
+    sources: [Option<Arc<str>>; 3],
     table: Table,
     placed: HashMap<Option<String>, Arc<Endpoint>>,
 }
 
 impl Models {
     pub fn new(agent_dir: &Path) -> Self {
-        let paths = ["models.json", "settings.json"].map(|name| agent_dir.join(name));
+        let paths = ["models.json", "settings.json", "models-store.json"].map(|name| agent_dir.join(name));
         Self { paths, files: Files::default(), loaded: Mutex::default() }
     }
 
@@ -55,13 +57,15 @@ impl Models {
     }
 
     fn with_current<T>(&self, read: impl FnOnce(&mut Loaded) -> Result<T>) -> Result<T> {
-        let [models, settings] = &self.paths;
-        let sources = [self.files.read(models)?, self.files.read(settings)?];
+        let [models, settings, store] = &self.paths;
+        // The store is only Pi's cache, so a fault in it stops nothing.
+        let sources = [self.files.read(models)?, self.files.read(settings)?, self.files.read(store).unwrap_or(None)];
         let mut loaded = self.loaded.lock();
         if let Some(current) = loaded.as_mut().filter(|loaded| loaded.sources == sources) {
             return read(current);
         }
-        let table = Table::new(models, &parse(models, &sources[0])?, &parse(settings, &sources[1])?)?;
+        let catalog = Catalog::new(&parse(store, &sources[2]).unwrap_or_default());
+        let table = Table::new(models, &parse(models, &sources[0])?, &parse(settings, &sources[1])?, catalog)?;
         read(loaded.insert(Loaded { sources, table, placed: HashMap::new() }))
     }
 }

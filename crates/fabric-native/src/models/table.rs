@@ -7,6 +7,7 @@ use fabric_api::{Result, bail, error, parse};
 use serde_json::{Map, Value, json};
 
 use super::builtin::{self, BUILTINS, Builtin};
+use super::catalog::Catalog;
 use super::{Definition, secret};
 use crate::client::{Endpoint, Patience, merge};
 
@@ -21,10 +22,11 @@ pub struct Table {
     default_provider: Option<String>,
     default_model: Option<String>,
     patience: Patience,
+    catalog: Catalog,
 }
 
 impl Table {
-    pub fn new(file: &Path, models: &Value, settings: &Value) -> Result<Self> {
+    pub fn new(file: &Path, models: &Value, settings: &Value, catalog: Catalog) -> Result<Self> {
         let file = file.display().to_string();
         let mut providers = match &models["providers"] {
             Value::Object(providers) if providers.values().all(Value::is_object) => providers.clone(),
@@ -38,7 +40,14 @@ impl Table {
         }
         let setting = |key: &str| settings[key].as_str().map(str::to_owned);
         let (default_provider, default_model) = (setting("defaultProvider"), setting("defaultModel"));
-        Ok(Self { file, providers, default_provider, default_model, patience: Patience::from_settings(settings) })
+        Ok(Self {
+            file,
+            providers,
+            default_provider,
+            default_model,
+            patience: Patience::from_settings(settings),
+            catalog,
+        })
     }
 
     pub fn place(&self, key: Option<&str>) -> Result<Endpoint> {
@@ -98,7 +107,7 @@ impl Table {
         bail!(NotFound, "the native runner has no model; set one of {variables}, or add a provider to {}", self.file)
     }
 
-    /// Pi's own list is newer than the library's, so the model that a user picked there is taken on trust.
+    /// Pi's own list may be newer than ours, so the model that a user picked there is taken on trust.
     fn is_default(&self, provider: &str, id: &str) -> bool {
         Builtin::named(provider).is_some()
             && (self.default_provider.as_deref(), self.default_model.as_deref()) == (Some(provider), Some(id))
@@ -127,7 +136,7 @@ impl Table {
     fn ids(&self, provider: &str) -> Vec<&str> {
         let declared: Vec<&str> = self.entries(provider).map(|(id, _)| id).collect();
         let mut ids = declared.clone();
-        for id in Builtin::named(provider).into_iter().flat_map(Builtin::model_ids) {
+        for id in self.catalog.ids(provider) {
             if !declared.contains(&id) {
                 ids.push(id);
             }
@@ -142,15 +151,14 @@ impl Table {
         chat.filter_map(|entry| Some((entry["id"].as_str()?, entry)))
     }
 
-    /// Lays the provider, the model's entry and its override over the library's row.
+    /// Lays the provider, the model's entry and its override over what is known of the model.
     fn endpoint(&self, provider: &str, id: &str) -> Result<Endpoint> {
         let settings = &self.providers[provider];
         let inherited = INHERITED.iter().filter_map(|key| Some((key.to_string(), settings.get(key)?.clone())));
         let mut declared = Value::Object(inherited.collect());
-        let spec_for = |api: &Value| builtin::lookup(provider, api.as_str().unwrap_or_default(), id);
-        // Compatible servers all have chat completions, but OpenAI's newest models use tools only over responses.
+        // Compatible servers all have chat completions.
         if Builtin::named(provider).is_some_and(Builtin::is_compatible_server)
-            && !spec_for(&declared["api"]).is_some_and(|spec| spec.compat.chat_tools_need_reasoning_off)
+            && !builtin::needs_responses(&self.catalog, id)
         {
             declared["api"] = "openai-completions".into();
         }
@@ -159,7 +167,11 @@ impl Table {
             merge(&mut declared, layer.clone());
         }
         let own_price = declared.get("cost").is_some();
-        let mut model = spec_for(&declared["api"]).map_or_else(|| json!({}), builtin::as_model);
+        let mut model = builtin::facts(&self.catalog, provider, declared["api"].as_str().unwrap_or_default(), id);
+        if let Some(cost) = model.get_mut("cost").and_then(Value::as_object_mut).filter(|_| own_price) {
+            // The list's tiers would outrank the user's price in a long conversation.
+            cost.remove("tiers");
+        }
         merge(&mut model, declared);
         let what = format!("model `{provider}/{id}` in {}", self.file);
         // The parser would quote these, and they may be secret.

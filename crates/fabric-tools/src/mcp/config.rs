@@ -133,6 +133,10 @@ impl TryFrom<Entry> for Definition {
         };
         let mut words = words.into_iter();
         let Some(program) = words.next() else { bail!(Invalid, "a server needs `command` or `baseUrl`") };
-        Ok(Self { description, filter, address: Address::Stdio { program, args: words.chain(args).collect(), cwd, env } })
+        Ok(Self {
+            description,
+            filter,
+            address: Address::Stdio { program, args: words.chain(args).collect(), cwd, env },
+        })
     }
 }
