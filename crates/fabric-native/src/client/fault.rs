@@ -27,7 +27,7 @@ const SCHEMA: &[&str] = &["response_format", "schema", "grammar", "output_config
 /// Errors inside a stream that another try would meet again.
 const LASTING: &[&str] = &["invalid_", "authentication_error", "permission_error", "not_found", "policy"];
 /// Reasons for ending a reply that another try may not meet.
-const PASSING_STOP: &[&str] = &["malformed", "finish_reason: error", "network_error", "overloaded", "server_error"];
+const PASSING_STOP: &[&str] = &["finish_reason: error", "network_error", "overloaded", "server_error"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FaultKind {
@@ -56,9 +56,18 @@ impl Fault {
             let kind = if error.is_retryable() { FaultKind::Passing } else { FaultKind::Final };
             return Self::new(kind, scrub(&without_response(error), secrets));
         };
-        // An error inside a stream has no status, or the stream's 200.
-        let status = response.status.filter(|status| !status.is_success()).map(|status| status.as_u16());
-        let says = |phrases| mentions(&response.body, phrases);
+        let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
+        let error = error_in(&body);
+        // An error inside a stream has no status, or the stream's 200. Gateways give the true one as its code.
+        let status = response.status.filter(|status| !status.is_success()).map(|status| u64::from(status.as_u16()));
+        let status = status.or(error["code"].as_u64().filter(|code| matches!(code, 400..=404 | 413 | 422 | 429)));
+        let said = match message_of(error) {
+            Some(message) => message,
+            None if body["response"].is_object() => "the reply failed".into(),
+            None => response.body.clone(),
+        };
+        let labels = ["code", "type", "status", "param"].map(|key| error[key].as_str().unwrap_or_default()).join(" ");
+        let says = |phrases| mentions(&labels, phrases) || mentions(&said, phrases);
         let kind = match status {
             _ if response.refusal || says(&["insufficient_quota"]) => FaultKind::Final,
             Some(429) => FaultKind::RateLimit,
@@ -69,8 +78,7 @@ impl Fault {
             _ if response.is_retryable() => FaultKind::Passing,
             _ => FaultKind::Final,
         };
-        let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
-        let said = scrub(body["error"]["message"].as_str().unwrap_or(&response.body), secrets);
+        let said = scrub(&said, secrets);
         let message = match status {
             Some(status @ (401 | 403)) => format!("HTTP {status}: {said}; check the provider's API key"),
             Some(status) => format!("HTTP {status}: {said}"),
@@ -82,11 +90,34 @@ impl Fault {
 
     pub(super) fn of_stop(reason: &str, secrets: &[String]) -> Self {
         let kind = match () {
+            // Gemini goes on to quote the call that the model wrote.
+            () if mentions(reason, &["malformed"]) => FaultKind::Passing,
             () if mentions(reason, OVERFLOW) => FaultKind::Overflow,
             () if mentions(reason, PASSING_STOP) => FaultKind::Passing,
             () => FaultKind::Final,
         };
         Self::new(kind, scrub(reason, secrets))
+    }
+}
+
+/// The error alone. The rest of a body may repeat the prompt, whose words say nothing of the fault.
+fn error_in(body: &Value) -> &Value {
+    let places = [&body["response"]["error"], &body["error"], &body[0]["error"], &body["detail"][0], &body["detail"]];
+    // Some servers give a status's name as `error`, beside the message.
+    let is_flat = body["message"].is_string() && !body["error"].is_object();
+    places.into_iter().find(|place| !place.is_null() && !is_flat).unwrap_or(body)
+}
+
+fn message_of(error: &Value) -> Option<String> {
+    let message = error.as_str().or(error["message"].as_str());
+    // OpenRouter encloses the upstream's error, and FastAPI servers name the field that they refuse.
+    match (message, error["metadata"]["raw"].as_str(), error["msg"].as_str()) {
+        (Some(message), Some(raw), _) => {
+            let upstream = message_of(error_in(&serde_json::from_str(raw).unwrap_or_default()));
+            Some(format!("{message}: {}", upstream.as_deref().unwrap_or(raw)))
+        }
+        (None, _, Some(message)) => Some(format!("{message}: {}", error["loc"])),
+        _ => message.map(str::to_owned),
     }
 }
 
@@ -146,6 +177,39 @@ mod tests {
             let error = ProviderError::from_http_response(status.try_into().unwrap(), body);
             assert_eq!(Fault::of(&error, &[]).kind, kind, "{status} {body}");
         }
+    }
+
+    #[test]
+    fn only_the_error_is_read_and_not_the_prompt_beside_it() {
+        use FaultKind::*;
+        let echo = "Mind the rate limit, the context window, the schema and our policy on insufficient_quota.";
+        let failed = |code: &str| {
+            let error = json!({ "code": code, "message": "No." });
+            json!({ "type": "response.failed", "response": { "instructions": echo, "error": error } })
+        };
+        let upstream = json!({ "error": { "message": "prompt is too long" }, "request": echo }).to_string();
+        for (status, body, kind, message) in [
+            (200, failed("server_error"), Passing, "No."),
+            (200, failed("rate_limit_exceeded"), RateLimit, "No."),
+            (200, failed("context_length_exceeded"), Overflow, "No."),
+            (200, failed("invalid_prompt"), Final, "No."),
+            (200, json!({ "response": { "instructions": echo, "error": null } }), Passing, "the reply failed"),
+            (200, json!({ "type": "error", "code": "rate_limit_exceeded", "message": "No." }), RateLimit, "No."),
+            (200, json!({ "error": { "code": 429, "message": "No." } }), RateLimit, "HTTP 429: No."),
+            (400, json!({ "error": { "message": "No.", "failed_generation": echo } }), Final, "HTTP 400: No."),
+            (422, json!({ "detail": [{ "msg": "No", "loc": ["n"], "input": echo }] }), Final, "HTTP 422: No: [\"n\"]"),
+            (
+                400,
+                json!({ "error": { "message": "Upstream", "metadata": { "raw": upstream } } }),
+                Overflow,
+                "HTTP 400: Upstream: prompt is too long",
+            ),
+        ] {
+            let fault =
+                Fault::of(&ProviderError::from_http_response(status.try_into().unwrap(), body.to_string()), &[]);
+            assert_eq!((fault.kind, &*fault.message), (kind, message), "{body}");
+        }
+        assert_eq!(Fault::of_stop(&format!("MALFORMED_FUNCTION_CALL: {echo}"), &[]).kind, Passing);
     }
 
     #[test]
