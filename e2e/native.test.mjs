@@ -89,6 +89,16 @@ for (const api of Object.keys(APIS)) {
     assert.deepEqual([sees, blind].map((body) => [body.includes(PIXEL.toString("base64")), body.includes("reads only text")]), [[true, false], [false, true]]);
   });
 
+  test(`${api}: an image that the provider refuses gives way to a note, once`, async (world) => {
+    use(world, api);
+    put(join(world.project, "dot.png"), PIXEL);
+    const refuse = "DUlEQVR42mNk+M9Q";
+    const [record] = await agents(world, { task: script({ tool: "read", args: { path: "dot.png" } }, { tool: "ls", refuse }, { say: "went on", refuse }) });
+    assert.equal(outcome(record), "went on");
+    const sent = bodies(world).map((body) => JSON.stringify(body).match(/iVBOR|scripted refusal/)?.[0]);
+    assert.deepEqual(sent, [undefined, "iVBOR", "scripted refusal", "scripted refusal"]);
+  });
+
   test(`${api}: steering is read before the next request`, async (world) => {
     use(world, api);
     const { value } = await world.run(`const { id } = await agents.spawn({ task: script(${JSON.stringify(bash(hold("busy")))}, { say: "done" }) });

@@ -79,6 +79,7 @@ export async function startModel(port = 0) {
     inFlight--;
 
     if (raw.length > step.window) return send(400, { type: "error", error: { type: "invalid_request_error", message: dialect.overflow } });
+    if (step.refuse && raw.includes(step.refuse)) return send(400, { type: "error", error: { type: "invalid_request_error", message: "scripted refusal" } });
     const failed = failures.get(step.key) ?? 0;
     const fails = (step.status || step.stream) && failed < (step.times ?? Infinity);
     if (fails) failures.set(step.key, failed + 1);

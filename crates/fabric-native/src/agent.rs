@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::client::{Endpoint, Fault, FaultKind, Question};
 use crate::conversation::Link;
 use crate::digest::BYTES_PER_TOKEN;
-use crate::history::History;
+use crate::history::{History, Omission};
 use crate::tools::Tools;
 
 /// How often in a row a model may be cut off while it writes tool calls.
@@ -92,20 +92,28 @@ impl Agent {
 
     /// Requests until a reply comes, or a fault that another request would meet again.
     async fn insist(&mut self) -> Result<Box<CompletionResponse>, Failure> {
-        let (mut retries, mut overflows) = (0, 0);
+        let (mut retries, mut overflows, mut omission) = (0, 0, None);
         loop {
             self.prepare().await?;
-            let Fault { kind, message, retry_after } = match self.request().await {
-                Ok(reply) => return Ok(reply),
+            let Fault { kind, message, retry_after, may_be_images } = match self.request(omission.as_ref()).await {
+                Ok(reply) => {
+                    // Only now are the images known to be the cause. If the file misses this, it is found out again.
+                    _ = omission.map(|omission| self.history.omit(&omission));
+                    return Ok(reply);
+                }
                 Err(fault) => fault,
             };
+            let may_omit = may_be_images && self.endpoint.model.sees_images();
+            let wider = may_omit.then(|| self.history.wider_omission(omission.as_ref(), &message)).flatten();
             match kind {
                 FaultKind::Schema if self.schema.is_some() => self.schema = None,
+                _ if wider.is_some() => omission = wider,
                 FaultKind::Overflow => {
                     overflows += 1;
                     // The window is smaller than was declared, or our count is low: trust neither.
                     let room = self.history.estimate().min(self.endpoint.model.context_window);
                     if overflows > MOST_OVERFLOWS || !self.compact(room).await? {
+                        self.history.abandon_unseen().map_err(unsaved)?;
                         let cause = format!("{message}; shorten the task, or use a model with a larger window");
                         return Err(self.failure(FailureKind::Request, &cause));
                     }
@@ -143,9 +151,9 @@ impl Agent {
         Ok(())
     }
 
-    async fn request(&self) -> Result<Box<CompletionResponse>, Fault> {
+    async fn request(&self, omission: Option<&Omission>) -> Result<Box<CompletionResponse>, Fault> {
         let question = Question {
-            messages: self.history.messages(&self.system, self.endpoint.model.sees_images()),
+            messages: self.history.messages(&self.system, self.endpoint.model.sees_images(), omission),
             tokens: self.tokens(),
             tools: self.tools.definitions(),
             thinking: self.thinking,

@@ -2,11 +2,12 @@
 //!
 //! - Every tool call is followed by its result, also after a kill.
 //! - Messages are kept as the provider sent them, so signed thinking is replayed exactly.
-//! - Only a compaction changes what is already there, so each request extends the one that the provider cached.
+//! - Only a compaction or a refusal changes what is already there, so each request extends the cached one.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 
+use fabric_api::text::clip;
 use fabric_api::{Result, Usage, error};
 use fabric_runners::Content;
 use rig_core::completion::CompletionResponse;
@@ -25,6 +26,13 @@ const LEAST_KEPT_BYTES: usize = 500 * BYTES_PER_TOKEN;
 
 const NO_IMAGE: &str = "(An image is left out here: this model reads only text.)";
 const INTERRUPTED: &str = "The agent was stopped during this call. It may or may not have taken effect; check first.";
+
+/// Images that a request goes without.
+pub struct Omission {
+    /// Also those that the model has seen.
+    all: bool,
+    note: String,
+}
 
 #[derive(Default)]
 pub struct History {
@@ -108,20 +116,57 @@ impl History {
         self.counted.map_or(0, |(tokens, bytes)| tokens + ((self.bytes - bytes) / BYTES_PER_TOKEN) as u64)
     }
 
-    pub fn messages(&self, system: &str, sees_images: bool) -> Vec<Message> {
+    pub fn messages(&self, system: &str, sees_images: bool, omission: Option<&Omission>) -> Vec<Message> {
+        let mut messages = omission.map_or_else(|| self.messages.clone(), |omission| self.without(omission));
+        if !sees_images {
+            replace_images(&mut messages, NO_IMAGE);
+        }
         let lead = [Message::system(system)].into_iter().chain(self.summary.as_deref().map(Message::user));
-        let mut messages: Vec<Message> = lead.chain(self.messages.iter().cloned()).collect();
-        for part in user_parts(&mut messages).filter(|_| !sees_images) {
-            match part {
-                UserContent::Image(_) => *part = UserContent::text(NO_IMAGE),
-                UserContent::ToolResult(result) => {
-                    let images = result.content.iter_mut().filter(|part| matches!(part, ToolResultContent::Image(_)));
-                    images.for_each(|part| *part = ToolResultContent::text(NO_IMAGE));
-                }
-                _ => {}
+        lead.chain(messages).collect()
+    }
+
+    /// What to leave out after `tried` was refused too: the images that the model has yet to see, then all.
+    pub fn wider_omission(&self, tried: Option<&Omission>, cause: &str) -> Option<Omission> {
+        let (seen, unseen) = self.messages.split_at(self.first_unseen());
+        let all = match tried {
+            None if unseen.iter().any(has_image) => false,
+            _ if tried.is_none_or(|tried| !tried.all) && seen.iter().any(has_image) => true,
+            _ => return None,
+        };
+        let cause = clip(cause, 300);
+        let note = format!(
+            "(An image is left out here, as the provider refused the request: {cause}. A smaller copy may pass.)"
+        );
+        Some(Omission { all, note })
+    }
+
+    /// Leaves the images out for good.
+    pub fn omit(&mut self, omission: &Omission) -> Result<()> {
+        self.rewrite(self.without(omission))
+    }
+
+    fn without(&self, omission: &Omission) -> Vec<Message> {
+        let mut messages = self.messages.clone();
+        replace_images(&mut messages[if omission.all { 0 } else { self.first_unseen() }..], &omission.note);
+        messages
+    }
+
+    /// Cuts down what the model could not take in, which would otherwise fail every later prompt too.
+    pub fn abandon_unseen(&mut self) -> Result<()> {
+        let mut messages = self.messages.clone();
+        let unseen = &mut messages[self.first_unseen()..];
+        replace_images(unseen, "(An image is left out here: the request was too long.)");
+        for part in user_parts(unseen) {
+            if let UserContent::Text(text) = part {
+                text.text = digest::abridge(&text.text, LEAST_KEPT_BYTES).into_owned();
             }
         }
-        messages
+        if messages == self.messages { Ok(()) } else { self.rewrite(messages) }
+    }
+
+    fn rewrite(&mut self, messages: Vec<Message>) -> Result<()> {
+        let summary = self.summary.clone().unwrap_or_default();
+        self.commit(Record::Compaction { summary: summary.into(), tail: messages.into() })
     }
 
     /// Shrinks to about half of `room` tokens, and says whether that gained anything. What the model has not yet
@@ -169,6 +214,27 @@ fn user_parts(messages: &mut [Message]) -> impl Iterator<Item = &mut UserContent
         Message::User { content } => content.as_mut_slice(),
         _ => &mut [],
     })
+}
+
+fn has_image(message: &Message) -> bool {
+    let Message::User { content } = message else { return false };
+    content.iter().any(|part| match part {
+        UserContent::ToolResult(result) => result.content.iter().any(|it| matches!(it, ToolResultContent::Image(_))),
+        part => matches!(part, UserContent::Image(_)),
+    })
+}
+
+fn replace_images(messages: &mut [Message], note: &str) {
+    for part in user_parts(messages) {
+        match part {
+            UserContent::Image(_) => *part = UserContent::text(note),
+            UserContent::ToolResult(result) => {
+                let images = result.content.iter_mut().filter(|part| matches!(part, ToolResultContent::Image(_)));
+                images.for_each(|part| *part = ToolResultContent::text(note));
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Fits the results' texts in `bytes`. The short ones stay whole, and the long ones share what is left.
@@ -267,6 +333,30 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn what_a_provider_refuses_is_gone_in_later_launches() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut history = History::resume(file.path().into()).await.unwrap();
+        let show = |history: &mut History, data: &str| {
+            let images = vec![fabric_api::Image { data: data.into(), mime_type: "image/png".into() }];
+            history.add_user(Content { text: "look".into(), images }).unwrap();
+        };
+        let kept = |messages| ["OLD", "NEW"].map(|data| serde_json::to_string(&messages).unwrap().contains(data));
+        show(&mut history, "OLD");
+        history.add(Message::assistant("seen")).unwrap();
+        show(&mut history, "NEW");
+        let unseen = history.wider_omission(None, "too wide").unwrap();
+        let all = history.wider_omission(Some(&unseen), "too many").unwrap();
+        assert_eq!(kept(history.messages("", true, Some(&all))), [false, false]);
+        assert!(history.wider_omission(Some(&all), "no credit").is_none());
+        history.omit(&unseen).unwrap();
+        history.add_user("x".repeat(1_000_000).into()).unwrap();
+        history.abandon_unseen().unwrap();
+        let resumed = History::resume(file.path().into()).await.unwrap();
+        assert_eq!(kept(resumed.messages("", true, None)), [true, false]);
+        assert!(resumed.estimate() < 5_000);
+    }
+
+    #[tokio::test]
     async fn another_programs_file_is_refused_and_left_alone() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "{\"type\":\"session\"}").unwrap();
@@ -289,7 +379,7 @@ mod tests {
         let tail = serde_json::to_string(&history.messages).unwrap();
         assert!(history.messages.len() == 2 && tail.contains("START") && tail.contains("END"));
         let resumed = History::resume(file.path().into()).await.unwrap();
-        assert_eq!(resumed.messages("", true), history.messages("", true));
+        assert_eq!(resumed.messages("", true, None), history.messages("", true, None));
         read_and_get(&mut history, "last.rs", "z".repeat(20_000));
         assert!(history.compact(0).unwrap() && history.summary.unwrap().contains("find the leak"));
     }

@@ -44,11 +44,13 @@ pub struct Fault {
     pub kind: FaultKind,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// Whether the request might pass without its images. Not every provider names them as the cause.
+    pub may_be_images: bool,
 }
 
 impl Fault {
     pub fn new(kind: FaultKind, message: String) -> Self {
-        Self { kind, message, retry_after: None }
+        Self { kind, may_be_images: mentions(&message, &["image"]), message, retry_after: None }
     }
 
     pub(super) fn of(error: &ProviderError, secrets: &[String]) -> Self {
@@ -78,6 +80,8 @@ impl Fault {
             _ if response.is_retryable() => FaultKind::Passing,
             _ => FaultKind::Final,
         };
+        let is_refused = matches!(status, Some(400 | 415 | 422)) && kind != FaultKind::Overflow;
+        let may_be_images = kind != FaultKind::RateLimit && (is_refused || status == Some(413) || says(&["image"]));
         let said = scrub(&said, secrets);
         let message = match status {
             Some(status @ (401 | 403)) => format!("HTTP {status}: {said}; check the provider's API key"),
@@ -85,7 +89,7 @@ impl Fault {
             None => said,
         };
         let header = |name: &str| response.headers.as_ref()?.get(name)?.to_str().ok();
-        Self { kind, message, retry_after: retry_after(header, &body) }
+        Self { kind, message, retry_after: retry_after(header, &body), may_be_images }
     }
 
     pub(super) fn of_stop(reason: &str, secrets: &[String]) -> Self {
