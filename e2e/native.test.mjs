@@ -282,4 +282,6 @@ test("the catalog's prices, tiers and thinking apply, under a newer list that Pi
   assert.deepEqual(Object.fromEntries(records.map(({ model, usage }) => [model, usage.cost.toFixed(2)])), prices);
   const [{ thinking, output_config, max_tokens }] = bodies(world);
   assert.deepEqual([thinking.type, output_config.effort, max_tokens], ["adaptive", "max", 64_000]);
+  assert.equal(thinking.block_binding.prefix_mismatch_behavior, "drop_block");
+  for (const { headers } of world.model.requests.slice(0, 2)) assert.equal(headers["anthropic-beta"], "thinking-binding-controls-2026-08-01");
 });

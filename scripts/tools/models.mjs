@@ -9,8 +9,8 @@ const { generatedAt } = JSON.parse(readFileSync(new URL("providers/data/.manifes
 console.log(Date.parse(generatedAt));
 for (const provider of ["anthropic", "openai", "google", "openrouter"]) {
   for (const { id, name, reasoning, thinkingLevelMap, input, cost, contextWindow, maxTokens, compat: all = {} } of Object.values(MODELS[provider])) {
-    const { forceAdaptiveThinking, requiresReasoningContentOnAssistantMessages, supportsStrictTools } = all;
-    const compat = { forceAdaptiveThinking, requiresReasoningContentOnAssistantMessages, supportsStrictTools };
+    const { forceAdaptiveThinking, requiresReasoningContentOnAssistantMessages, supportsMidConvoEffort, supportsStrictTools } = all;
+    const compat = { forceAdaptiveThinking, requiresReasoningContentOnAssistantMessages, supportsMidConvoEffort, supportsStrictTools };
     console.log(`${provider}/${id}\t${JSON.stringify({ name, reasoning, thinkingLevelMap, input, cost, contextWindow, maxTokens, compat })}`);
   }
 }

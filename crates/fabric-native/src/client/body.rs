@@ -69,7 +69,11 @@ fn thinking(model: &Definition, level: Thinking, limit: u64) -> Value {
     match (model.api, effort) {
         (Api::Anthropic, Some(effort)) if on && model.compat.force_adaptive_thinking => {
             let effort = if effort == "minimal" { "low" } else { &effort };
-            json!({ "thinking": { "type": "adaptive" }, "output_config": { "effort": effort } })
+            let mut fields = json!({ "thinking": { "type": "adaptive" }, "output_config": { "effort": effort } });
+            if model.compat.supports_mid_convo_effort {
+                fields["thinking"]["block_binding"] = json!({ "prefix_mismatch_behavior": "drop_block" });
+            }
+            fields
         }
         (Api::Anthropic, _) if budget >= LEAST_TOKENS => {
             json!({ "thinking": { "type": "enabled", "budget_tokens": budget } })

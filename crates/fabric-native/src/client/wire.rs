@@ -81,8 +81,12 @@ fn header_map(headers: &[(&str, String)]) -> Result<HeaderMap> {
 fn messages(model: &Definition, base_url: &str, key: String) -> anthropic::Messages {
     let mut dialect = anthropic::wire::ANTHROPIC;
     dialect.quirks.unsigned_thinking = model.compat.allow_empty_signature;
+    let mut provider = AnthropicConfig::with_key(&dialect, key).with_base_url(base_url);
+    provider
+        .betas
+        .extend(model.compat.supports_mid_convo_effort.then(|| "thinking-binding-controls-2026-08-01".into()));
     anthropic::Messages {
-        provider: AnthropicConfig::with_key(&dialect, key).with_base_url(base_url),
+        provider,
         model: model.id.clone(),
         default_max_tokens: None,
         // Breakpoints after the tools, the system prompt and the newest message.

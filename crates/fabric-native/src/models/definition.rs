@@ -75,6 +75,8 @@ pub struct Compat {
     pub open_router_routing: Option<Value>,
     pub requires_reasoning_content_on_assistant_messages: bool,
     pub force_adaptive_thinking: bool,
+    /// Such a model refuses signed thinking once what came before it has changed, unless told to drop it.
+    pub supports_mid_convo_effort: bool,
     pub allow_empty_signature: bool,
 }
 
