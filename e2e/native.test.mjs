@@ -92,8 +92,10 @@ for (const api of Object.keys(APIS)) {
   test(`${api}: an image that the provider refuses gives way to a note, once`, async (world) => {
     use(world, api);
     put(join(world.project, "dot.png"), PIXEL);
-    const refuse = "DUlEQVR42mNk+M9Q";
-    const [record] = await agents(world, { task: script({ tool: "read", args: { path: "dot.png" } }, { tool: "ls", refuse }, { say: "went on", refuse }) });
+    const refuse = "DUlEQVR42mNk+M9Q"; // The script holds it only encoded.
+    // In the system prompt, since chat completions carry a tool's image as a user's turn.
+    put(join(world.project, "AGENTS.md"), script(...[{ tool: "read", args: { path: "dot.png" } }, { tool: "ls" }, { say: "went on" }].map((step) => ({ ...step, refuse }))));
+    const [record] = await agents(world, { task: "look" });
     assert.equal(outcome(record), "went on");
     const sent = bodies(world).map((body) => JSON.stringify(body).match(/iVBOR|scripted refusal/)?.[0]);
     assert.deepEqual(sent, [undefined, "iVBOR", "scripted refusal", "scripted refusal"]);
