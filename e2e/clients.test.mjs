@@ -37,6 +37,39 @@ test("a Pi session steers Claude Code at work, and wakes it when idle", async (w
   assert.deepEqual([timesSeen(world, "turn left"), timesSeen(world, "now turn right")], [1, 1]);
 }, { extension: process.env.FABRIC_PACKAGE });
 
+test("mail too long for one hook reaches Claude Code's model whole and once", async (world) => {
+  const claude = await withClaude(world);
+  const { id } = await rootIs(world, "claude", "idle");
+  const words = (name, count) => Array.from({ length: count }, (_, i) => `${name}é${i};`);
+  async function assertRead(sent) {
+    await until("the last word", () => timesSeen(world, sent.at(-1)), 30_000);
+    await rootIs(world, "claude", "idle");
+    const { turns } = world.model.requests.findLast(({ turns }) => JSON.stringify(turns).includes(sent.at(-1)));
+    assert.deepEqual(turns.filter(({ role }) => role !== "assistant").flatMap(({ text }) => text.match(new RegExp(`${sent[0].split("é")[0]}é\\d+;`, "g")) ?? []), sent);
+  }
+  const [idle, busy] = [words("idle", 10_000), words("busy", 4000)];
+  await world.fabric(["steer", id, idle.join(" ")]);
+  await assertRead(idle);
+
+  const working = claude.prompt(`go ${script({ tool: "Bash", args: { command: hold("work") } }, { say: "done" })}`);
+  await reached(world, "work");
+  for (const part of [busy.slice(0, 3000), busy.slice(3000, 3500), busy.slice(3500)]) await world.fabric(["steer", id, part.join(" ")]);
+  open(world, "work");
+  await working;
+  await assertRead(busy);
+});
+
+test("claude -p reads the rest of long mail before it exits", async (world) => {
+  await world.fabric(["setup", "claude"]);
+  const input = `go ${script({ tool: "Bash", args: { command: hold("work") } }, { say: "done" })}`;
+  const ended = world.command("claude", ["-p", "--allowedTools", "Bash"], { input });
+  await reached(world, "work");
+  await world.fabric(["steer", (await rootIs(world, "claude", "running")).id, `${"word ".repeat(6000)}the end`]);
+  open(world, "work");
+  await ended;
+  assert.ok(timesSeen(world, "word the end"));
+});
+
 test("Claude Code can be woken before its first prompt and after /clear", async (world) => {
   const claude = await withClaude(world);
   const { id } = await rootIs(world, "claude", "idle");

@@ -21,6 +21,11 @@ use super::mail::{Parcel, wakes};
 use super::server::Session;
 use super::transcript::{Transcript, tool_name};
 
+/// Of a longer `additionalContext`, Claude Code gives its model only a preview.
+const MOST_CONTEXT: usize = 10_000;
+/// Claude Code cuts the middle out of a wake-up about twice this long.
+const MOST_WAKE: usize = 50_000;
+
 /// The socket at which hooks report.
 pub struct Door {
     listener: UnixListener,
@@ -153,7 +158,7 @@ impl Hooks {
     /// Adds mail to what the model reads next, and shows the person any warnings.
     async fn context(&self, event: &str, which: impl Fn(&Notice) -> bool) -> (Reply, Option<Parcel>) {
         let Session { host, client, .. } = &*self.session;
-        let (parcel, mut output) = (client.mailbox.take(host, which).await, json!({}));
+        let (parcel, mut output) = (client.mailbox.take_within(host, MOST_CONTEXT, which).await, json!({}));
         if let Some(parcel) = &parcel {
             output["hookSpecificOutput"] = json!({ "hookEventName": event, "additionalContext": parcel.text() });
         }
@@ -171,7 +176,8 @@ impl Hooks {
         if !client.mailbox.watch().borrow().iter().any(wakes) {
             return None;
         }
-        let parcel = client.mailbox.take(host, |notice| notice.deliver_as != DeliverAs::NextTurn).await?;
+        let parcel =
+            client.mailbox.take_within(host, MOST_WAKE, |notice| notice.deliver_as != DeliverAs::NextTurn).await?;
         Some((Reply::Wake(parcel.text()), Some(parcel)))
     }
 

@@ -2,6 +2,7 @@
 //!
 //! - A notice is in one place at a time: waiting, or in one [`Parcel`].
 //! - A parcel that is dropped undelivered puts its notices back.
+//! - A notice that goes in parts stays in the store until its last part is delivered.
 
 use std::sync::Arc;
 
@@ -9,6 +10,9 @@ use fabric_api::{DeliverAs, Notice, Result};
 use fabric_host::Host;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
+
+const GAP: &str = "\n\n";
+const MORE: &str = "\n[Fabric] This message goes on after your next tool call, or when your turn ends.";
 
 #[derive(Clone, Default)]
 pub struct Mailbox {
@@ -18,6 +22,7 @@ pub struct Mailbox {
 
 pub struct Parcel {
     notices: Vec<Notice>,
+    limit: usize,
     mailbox: Mailbox,
     host: Arc<Host>,
 }
@@ -49,12 +54,21 @@ impl Mailbox {
 
     /// Takes the oldest notices that `which` accepts: as many as fit `executor.maxOutputChars`, and at least one.
     pub async fn take(&self, host: &Arc<Host>, which: impl Fn(&Notice) -> bool) -> Option<Parcel> {
+        self.take_within(host, usize::MAX, which).await
+    }
+
+    /// As `take`, for a way that passes only `limit` bytes. Of a longer notice it carries the start.
+    pub async fn take_within(&self, host: &Arc<Host>, limit: usize, which: impl Fn(&Notice) -> bool) -> Option<Parcel> {
         // With the store out of reach, a result is better given twice than withheld.
         _ = self.prune(host).await;
-        let (room, mut used) = (host.settings().unwrap_or_default().executor.max_output_chars, 0);
-        let mut fits = |notice: &Notice| {
+        let (room, mut used) = (host.settings().unwrap_or_default().executor.max_output_chars.min(limit), 0);
+        let mut fits = |notice: &mut Notice| {
             let is_first = used == 0;
-            used += notice.render().len();
+            used += notice.render().len() + GAP.len();
+            // It is due now, so it must not wait for another prompt.
+            if !is_first && used > room && notice.deliver_as == DeliverAs::NextTurn {
+                (notice.deliver_as, notice.trigger_turn) = (DeliverAs::Steer, false);
+            }
             is_first || used <= room
         };
         let mut notices = Vec::new();
@@ -62,7 +76,7 @@ impl Mailbox {
             notices.extend(waiting.extract_if(.., |notice| which(notice) && fits(notice)));
             !notices.is_empty()
         });
-        (!notices.is_empty()).then(|| Parcel { notices, mailbox: self.clone(), host: host.clone() })
+        (!notices.is_empty()).then(|| Parcel { notices, limit, mailbox: self.clone(), host: host.clone() })
     }
 
     /// Waits until the store knows of every delivery.
@@ -74,10 +88,27 @@ impl Mailbox {
 
 impl Parcel {
     pub fn text(&self) -> String {
-        self.notices.iter().map(Notice::render).collect::<Vec<_>>().join("\n\n")
+        self.split().0
+    }
+
+    /// What it carries, and what is left over of a lone notice that passes the limit.
+    fn split(&self) -> (String, Option<String>) {
+        let text = self.notices.iter().map(Notice::render).collect::<Vec<_>>().join(GAP);
+        if text.len() <= self.limit {
+            return (text, None);
+        }
+        let most = text.floor_char_boundary(self.limit - MORE.len());
+        let end = text[..most].rfind([' ', '\n']).filter(|at| *at > most / 2).map_or(most, |at| at + 1);
+        (format!("{}{MORE}", &text[..end]), Some(text[end..].into()))
     }
 
     pub fn delivered(mut self) {
+        if let (Some(rest), [notice]) = (self.split().1, &mut self.notices[..]) {
+            // Dropping the parcel puts this back. A model that has the start must get the rest before it goes idle.
+            (notice.text, notice.data) = (format!("(continued)\n{rest}"), None);
+            (notice.deliver_as, notice.trigger_turn) = (DeliverAs::Steer, true);
+            return;
+        }
         let (ids, host) = (Vec::from_iter(self.notices.drain(..).map(|notice| notice.id)), self.host.clone());
         self.mailbox.confirmations.spawn(async move {
             if let Err(fault) = host.confirm_delivery(&ids).await {
