@@ -52,7 +52,7 @@ pub struct Definition {
     pub sampling_params: Map<String, Value>,
     #[serde(default)]
     pub sampling_params_by_thinking_level: BTreeMap<Thinking, Map<String, Value>>,
-    /// What the library's table says of constrained decoding, if it has the model.
+    /// Whether it has constrained decoding, where that is known.
     pub structured_output: Option<bool>,
     #[serde(default)]
     pub compat: Compat,
@@ -75,6 +75,8 @@ pub struct Compat {
     pub open_router_routing: Option<Value>,
     pub requires_reasoning_content_on_assistant_messages: bool,
     pub force_adaptive_thinking: bool,
+    /// Such a model refuses signed thinking once what came before it has changed, unless told to drop it.
+    pub supports_mid_convo_effort: bool,
     pub allow_empty_signature: bool,
 }
 
