@@ -7,8 +7,9 @@ import { test } from "node:test";
 import { noProcesses } from "./harness/cli.mjs";
 import { PRELUDE, createWorld } from "./harness/world.mjs";
 
-/** A write to the journal adds at least three frames to the log, so no write is stepped over. */
-const STEP = 3 * (4096 + 24);
+const FRAME = 4096 + 24;
+/** A write to the journal adds at least three frames to the log. */
+const STEP = 3 * FRAME;
 const SEED = 20_240_607;
 
 let state = SEED;
@@ -78,17 +79,20 @@ async function killAndResume(world, room) {
   return cutOff;
 }
 
+/** Kills a run at each step from `room` on, until one has room to finish. Gives the effects that were cut off, for each kill. */
+async function sweep(room) {
+  const world = await createWorld({ config: { agents: { runner: "native" } }, files: { "notes.txt": "draft " }, env: { FABRIC_STORE_URL: "" } });
+  const cutOff = await killAndResume(world, room)
+    .catch((cause) => Promise.reject(new Error(`after a kill ${room} bytes into the log`, { cause })))
+    .finally(() => world.close());
+  return cutOff ? [cutOff, ...(await sweep(room + STEP))] : [];
+}
+
 test("a kill at any journal step loses nothing and repeats nothing unasked", { timeout: 900_000 }, async (t) => {
-  const seen = new Set();
-  for (let room = 0; ; room += STEP) {
-    const world = await createWorld({ config: { agents: { runner: "native" } }, files: { "notes.txt": "draft " }, env: { FABRIC_STORE_URL: "" } });
-    const cutOff = await killAndResume(world, room)
-      .catch((cause) => Promise.reject(new Error(`after a kill ${room} bytes into the log`, { cause })))
-      .finally(() => world.close());
-    cutOff?.forEach((effect) => seen.add(effect));
-    if (cutOff) continue;
-    t.diagnostic(`${room / STEP} kills`);
-    break;
-  }
-  assert.deepEqual([...seen].sort(), EFFECTS.toSorted());
+  const kills = [];
+  const missed = () => EFFECTS.filter((effect) => !kills.flat().includes(effect));
+  // Timing moves the writes between runs, so one sweep can miss an effect.
+  for (let pass = 0; pass < 6 && missed().length; pass++) kills.push(...(await sweep((pass % 3) * FRAME)));
+  t.diagnostic(`${kills.length} kills`);
+  assert.deepEqual(missed(), []);
 });
