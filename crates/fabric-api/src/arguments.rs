@@ -28,6 +28,10 @@ impl Spec {
             {
                 *value = Value::Number(number);
             }
+            // A computed duration, such as `60_000 * 1.1`, is rarely whole.
+            if let Some(millis) = value.as_f64().filter(|millis| key == "timeoutMs" && *millis >= 0.0) {
+                *value = (millis.round() as u64).into();
+            }
         }
         Ok(Value::Object(arguments))
     }
@@ -99,6 +103,12 @@ mod tests {
         assert_eq!(bash, json!({ "command": "ls", "timeout": 1.5 }));
         let edit = normalize("pi.edit", json!([{ "path": "a", "edits": [{ "old": "x", "to": "y" }] }])).unwrap();
         assert_eq!(edit["edits"], json!([{ "oldText": "x", "newText": "y" }]));
+    }
+
+    #[test]
+    fn a_timeout_is_rounded_to_whole_milliseconds() {
+        let run = normalize("agents.run", json!([{ "task": "t", "timeoutMs": 66000.00000000001 }])).unwrap();
+        assert_eq!(run, json!({ "task": "t", "timeoutMs": 66000 }));
     }
 
     #[test]

@@ -136,7 +136,7 @@ fn walk(value: &mut Value, schema: &Value, path: &str, unknown: &mut Vec<Fault>)
         match (schema["minimum"].as_f64(), schema["maximum"].as_f64()) {
             (Some(least), _) if number < least => return fault(format!("{path} must be at least {least}")),
             (_, Some(most)) if number > most => return fault(format!("{path} must be at most {most}")),
-            _ => {}
+            _ => as_integer(value),
         }
     }
     let Some(known) = schema["properties"].as_object() else { return Ok(()) };
@@ -154,6 +154,13 @@ fn walk(value: &mut Value, schema: &Value, path: &str, unknown: &mut Vec<Fault>)
         }
     }
     Ok(())
+}
+
+/// JSON has one kind of number, so `8.0` and `3.6e6` are integers.
+pub(crate) fn as_integer(value: &mut Value) {
+    if let Some(number) = value.as_f64().filter(|number| value.is_f64() && *number as u64 as f64 == *number) {
+        *value = (number as u64).into();
+    }
 }
 
 fn merge(base: &mut Value, layer: Value) {
@@ -204,6 +211,15 @@ mod tests {
         let agents = load_texts(&[user, "", project], &overrides).0.unwrap().agents;
         assert_eq!((agents.max_depth, agents.max_concurrent, agents.timeout_ms), (5, 9, 7));
         assert_eq!(agents.model.as_deref(), Some("42"));
+    }
+
+    #[test]
+    fn a_whole_number_is_an_integer_however_it_is_written() {
+        let text = r#"{ "agents": { "maxConcurrent": 8.0, "timeoutMs": 3.6e6, "budgetUsd": 2.0 } }"#;
+        let agents = load_texts(&[text], &[parse_override("agents.maxDepth=3.0").unwrap()]).0.unwrap().agents;
+        assert_eq!((agents.max_concurrent, agents.timeout_ms, agents.max_depth), (8, 3_600_000, 3));
+        assert_eq!(agents.budget_usd, 2.0);
+        assert!(parse_override("agents.maxDepth=2.5").is_err());
     }
 
     #[test]

@@ -16,6 +16,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use files::as_integer;
 pub use files::{parse_override, read_json};
 pub use project::Project;
 pub use trust::Trust;

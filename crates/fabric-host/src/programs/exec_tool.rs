@@ -19,6 +19,7 @@ pub static PARAMETERS: LazyLock<Value> = LazyLock::new(inline_schema::<ExecReque
 pub fn parse_request(mut arguments: Value) -> Result<ExecRequest> {
     if let Some(fields) = arguments.as_object_mut() {
         fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(crate::config::as_integer);
     }
     fabric_api::parse(NAME, &arguments)
 }
