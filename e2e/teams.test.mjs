@@ -135,6 +135,22 @@ test("a recursive run that fills a worker can still have children there", async 
   assert.match(value.text, /from below/);
 });
 
+test("an agent sees only the summary of another root's run on its worker", async ({ machine, gate }) => {
+  const [first, second, hold] = [machine(), machine(), gate()];
+  await machine().worker();
+  const held = first.start(`return agents.run(${remote([hold.step])});`);
+  await hold.reached();
+  const { id } = await agentSeenBy(second);
+  const code = `const listed = (await agents.list({ scope: "project" })).find((agent) => agent.id === "${id}");
+    return [await agents.status({ id: "${id}" }), listed];`;
+  const steps = [{ tool: "fabric_exec", args: { code, resultFormat: "json" } }, { say: "$tool" }];
+  const { value } = await second.run(`return agents.run(${remote(steps, { recursive: true })});`);
+  const summary = [id, "running", undefined, undefined];
+  assert.deepEqual(JSON.parse(value.text).map((seen) => [seen.id, seen.status, seen.task, seen.text]), [summary, summary]);
+  hold.open();
+  assert.equal((await held.report()).value.status, "completed");
+});
+
 test("a worker keeps to its places, and on SIGTERM finishes its runs and takes no more", async ({ machine, gate }) => {
   const [laptop, first, second, hold] = [machine(), machine({ agents: { maxConcurrent: 2 } }), machine(), gate()];
   const worker = await first.worker();
