@@ -304,6 +304,21 @@ suite("mcp", {
     await assert.rejects(pi.run(`return await mcp.call({ server: "nowhere", tool: "x" })`), /nowhere/);
   });
 
+  test("a recursive agent reaches a server only with bash, and an actor with `requires`", async () => {
+    const task = script({ tool: "fabric_exec", args: { code: "return `sum ${(await mcp.my_calc.add_numbers({ a: 2, b: 3 })).text}`" } }, { say: "$tool" });
+    const textOf = async (request) => (await pi.run(`return await agents.run(${JSON.stringify({ task, recursive: true, ...request })})`)).text;
+    for (const runner of ["native", "pi"]) {
+      assert.match(await textOf({ runner, tools: ["read"] }), /needs `bash` to call an MCP server/);
+      assert.match(await textOf({ runner }), /sum 5/);
+    }
+    const adder = { name: "adder", instructions: "Add.", runner: "native", tools: [], requires: ["mcp.my_calc.add_numbers"] };
+    const delegating = script({ tool: "fabric_exec", args: { code: `return agents.create(${JSON.stringify(adder)})` } }, { say: "$tool" });
+    assert.match(await textOf({ task: delegating, runner: "native", tools: ["read"] }), /needs `bash`/);
+    const reply = await pi.run(`const { id } = await agents.create(${JSON.stringify(adder)});
+      return await agents.ask({ id, message: ${JSON.stringify(task)} })`);
+    assert.match(reply.text, /sum 5/);
+  });
+
   test("lists servers and describes their tools", async () => {
     const [servers, action] = await pi.run(`return [await mcp.servers(), await tools.describe({ ref: "mcp.my_calc.add_numbers" })]`);
     assert.deepEqual(servers.map(({ name, transport }) => [name, transport]), [["my-calc", "stdio"]]);

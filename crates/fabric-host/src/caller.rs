@@ -81,6 +81,14 @@ impl Caller {
         })
     }
 
+    /// A server can do whatever a command can, so an agent needs `bash` for Fabric's own, or an actor's `requires`.
+    pub(crate) fn require_servers(&self) -> Result<()> {
+        if self.is_root() || self.surface.is_some() {
+            return Ok(());
+        }
+        self.require_tool("bash").map_err(|fault| fault.context("an agent needs `bash` to call an MCP server"))
+    }
+
     pub(crate) fn require_tool(&self, tool: &str) -> Result<()> {
         let allowed = || self.tools.as_deref().unwrap_or_default().join(", ");
         self.may_use(tool).then_some(()).ok_or_else(|| {

@@ -36,6 +36,9 @@ async fn create(call: &Call, mut definition: ActorDefinition) -> Result<ActorInf
     runs::check_caller(call)?;
     definition.runner.get_or_insert_with(|| call.default_runner(definition.model.as_deref()));
     definition::admit(call, &mut definition).await?;
+    if definition.requirements().iter().any(|required| required.reference.starts_with("mcp.")) {
+        call.caller.require_servers()?;
+    }
     definition.model = authorize(call, &definition).await?;
     if let Some(program) = &call.program {
         program.count_start(call.settings.agents.max_per_execution)?;

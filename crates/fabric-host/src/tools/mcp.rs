@@ -81,7 +81,8 @@ impl Call {
         }
         let is_wanted = |server: &str| wanted.is_none_or(|wanted| same_name(wanted, server));
         let servers = self.host.servers()?;
-        let own: Vec<ServerInfo> = servers.list()?.into_iter().filter(|server| is_wanted(&server.name)).collect();
+        let mut own = servers.list()?;
+        own.retain(|server| is_wanted(&server.name) && self.caller.require_servers().is_ok());
         let mut actions = Vec::new();
         for tools in futures::future::join_all(own.iter().map(|server| servers.tools(&server.name))).await {
             actions.extend(if wanted.is_some() { tools? } else { tools.unwrap_or_default() });
@@ -139,6 +140,7 @@ impl Perform for mcp::Call {
                 bail!(NotFound, "the MCP server {} has no tool `{}`; {others}", self.server, self.tool);
             }
         }
+        call.caller.require_servers()?;
         servers.call(&self.server, &self.tool, arguments).await
     }
 }
@@ -148,6 +150,7 @@ impl Perform for Register {
         if !call.settings.mcp.allow_dynamic_servers {
             bail!(Denied, "mcp.register is off; set mcp.allowDynamicServers to true in fabric.json");
         }
+        call.caller.require_servers()?;
         if self.command.is_some() {
             call.caller.require_tool("bash")?;
         }
