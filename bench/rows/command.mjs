@@ -1,6 +1,7 @@
-// The fabric command outside Pi. Each figure is for the whole command, from spawn to exit.
+// The fabric command outside Pi. A command is timed whole, from spawn to exit.
 import { deepStrictEqual as equal, match, ok } from "node:assert";
 import { dirname, join } from "node:path";
+import { startClient } from "../../e2e/harness/mcp.mjs";
 import { PRELUDE, put, script } from "../../e2e/harness/world.mjs";
 import { elapsed, range, warmMedian } from "../lib/figures.mjs";
 import { cpuAndPeak } from "../lib/processes.mjs";
@@ -36,10 +37,13 @@ async function thousandAtOnce(world, work) {
 
 const PATTERN = "marker_12345_h.re";
 
-/** @type {(search: (world: World) => Promise<string>) => Run} */
-const onLargeTree = (search) => (world) => {
+/** @type {(search: () => Promise<string>) => Promise<number>} */
+const timeSearch = (search) => warmMedian(7, () => elapsed(async () => match(await search(), /^\S*f12345\.ts:51:.*$/)));
+
+/** @type {(run: Run) => Run} */
+const onLargeTree = (run) => (world, newWorld) => {
   for (const [name, content] of Object.entries(tree(20_000))) put(join(world.project, name), content);
-  return warmMedian(7, () => elapsed(async () => match(await search(world), /^\S*f12345\.ts:51:.*$/)));
+  return run(world, newWorld);
 };
 
 /** @type {Record<string, Row>} */
@@ -78,9 +82,16 @@ export default {
   },
 
   search: {
-    about: "pi.grep over 20,000 files",
+    about: "pi.grep over 20,000 files, through fabric mcp, and as a command of its own",
     command: true,
-    run: onLargeTree((world) => run(world, `return pi.grep("${PATTERN}", "src");`)),
-    floor: { about: "rg", run: onLargeTree((world) => output(world, "rg", ["--hidden", "--line-number", PATTERN, "src"])) },
+    units: { search: "ms", "search.command": "ms" },
+    run: onLargeTree(async (world) => {
+      const [client, code] = [await startClient(world), `return pi.grep("${PATTERN}", "src");`];
+      return [await timeSearch(async () => (await client.exec(code)).text), await timeSearch(() => run(world, code))];
+    }),
+    floor: { about: "rg", run: onLargeTree(async (world) => {
+      const ms = await timeSearch(() => output(world, "rg", ["--hidden", "--line-number", PATTERN, "src"]));
+      return [ms, ms];
+    }) },
   },
 };
