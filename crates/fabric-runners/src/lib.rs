@@ -10,6 +10,7 @@ mod failure;
 mod fuzz;
 mod lines;
 mod pi;
+mod pipe;
 mod process;
 mod supervisor;
 pub mod transport;

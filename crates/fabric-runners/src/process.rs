@@ -13,12 +13,13 @@ use rustix::process::Pid;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::lines::{Lines, MAX_RECORD_BYTES};
+use crate::pipe::Pipe;
 use crate::supervisor::GRACE;
 use crate::{CHILD_VARIABLE, Failure, FailureKind, Marker, Supervisor};
 
@@ -29,7 +30,7 @@ const LAST_WORDS: Duration = Duration::from_millis(200);
 const STDERR_TAIL_BYTES: usize = 2000;
 /// In a burst of this many ignored lines, reads are spaced out so that each takes many.
 const BURST_LINES: usize = 64;
-const BURST_PAUSE: Duration = Duration::from_millis(3);
+const BURST_PAUSE: Duration = Duration::from_millis(8);
 
 /// A program that Fabric drives.
 pub struct Program {
@@ -59,7 +60,7 @@ pub struct Process {
     child: Child,
     /// `None` closes the pipe.
     input: mpsc::UnboundedSender<Option<Vec<u8>>>,
-    output: ChildStdout,
+    output: Pipe,
     lines: Lines,
     last_read: Instant,
     stderr_tail: Arc<Mutex<Vec<u8>>>,
@@ -87,7 +88,7 @@ impl Process {
             marker,
             child,
             input,
-            output,
+            output: Pipe::new(output.into_owned_fd()?),
             lines: Lines::new(program.ignored),
             last_read: Instant::now(),
             stderr_reader: Some(tokio::spawn(keep_tail(stderr, stderr_tail.clone()))),
@@ -115,6 +116,7 @@ impl Process {
                 return Ok(record);
             }
             if self.lines.ignored_run > BURST_LINES && self.last_read.elapsed() < BURST_PAUSE {
+                self.output.park();
                 sleep(BURST_PAUSE).await;
             }
             if !self.read().await {
@@ -141,7 +143,7 @@ impl Process {
         };
         let has_more = tokio::select! {
             biased;
-            read = self.output.read_buf(self.lines.space()) => read.is_ok_and(|bytes| bytes > 0),
+            read = async { self.output.watch()?.read_buf(self.lines.space()).await } => read.is_ok_and(|bytes| bytes > 0),
             () = gone => false,
         };
         self.last_read = Instant::now();
@@ -190,8 +192,7 @@ impl Process {
     pub async fn interrupt(mut self, order: &Value) {
         self.send(order);
         self.close_input();
-        let mut unread = tokio::io::sink();
-        let _ = timeout(GRACE, tokio::io::copy(&mut self.output, &mut unread)).await;
+        let _ = timeout(GRACE, self.output.drain()).await;
         self.end().await;
     }
 
@@ -199,7 +200,7 @@ impl Process {
     pub async fn end(self) {
         let mut output = self.output;
         // A child that is saving its session must not get stuck on a last write.
-        tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
+        tokio::spawn(async move { output.drain().await });
         self.marker.sweep().await;
     }
 }
