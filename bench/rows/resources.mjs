@@ -6,6 +6,7 @@ import { asked, readReadme, timed, warm } from "../lib/session.mjs";
 /** @type {Record<string, import("../bench.mjs").Row>} */
 export default {
   stream: { about: "CPU outside the child while it streams 20,000 chunks", unit: "s", async run(world) {
+    await (await warm(world)).quit();
     const pi = await warm(world);
     return cpuDuring(world, () => timed(pi, `
       const say = "word".repeat(20000);
@@ -37,6 +38,7 @@ export default {
     units: { idle: "ms/s", "idle.memory": "MB" },
     async run(world, newWorld) {
       const bare = await newWorld({});
+      await (await warm(world)).quit(); // Pi compiles a package's TypeScript at its first start, and caches it
       await Promise.all([warm(world), bare.pi().then(readReadme)]);
       await sleep(11_000); // V8 collects its start-up garbage about 8 s after going quiet
       const [cpu, bareCpu] = await Promise.all([world, bare].map((each) => cpuDuring(each, () => sleep(5000))));
