@@ -19,8 +19,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: 24
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+          node-version: 26
+      - run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       - name: Build
         run: |
           package=$(scripts/package --out dist)

@@ -3,7 +3,7 @@
 set -eu
 
 if ! command -v cargo >/dev/null; then
-  echo "Fabric needs Rust 1.95 or later (https://rustup.rs) to build. A release's package needs none: see docs/install.md." >&2
+  echo "Fabric needs Rust 1.100 or later (https://rustup.rs) to build. A release's package needs none: see docs/install.md." >&2
   exit 1
 fi
 if [ -z "${CARGO_TARGET_DIR:-}" ]; then

@@ -12,7 +12,7 @@ has() { command -v "$1" >/dev/null; }
 
 # build PROFILE
 build() {
-  has cargo || fail "cargo is missing. Install Rust 1.95 or later (https://rustup.rs) and run this again."
+  has cargo || fail "cargo is missing. Install Rust 1.100 or later (https://rustup.rs) and run this again."
   has cc || fail "a C compiler is missing. Install gcc or clang and run this again."
   # --examples selects the features that `cargo test` uses, so that no dependency is compiled twice.
   cargo build --locked --workspace --bins --examples --profile "$1"
@@ -53,8 +53,7 @@ install_conda() {
 need() { has "$1" || install_conda "$@"; }
 
 need_node() {
-  local recent='const [major, minor] = process.versions.node.split(".").map(Number); process.exit(major * 100 + minor < 2219 ? 1 : 0)'
-  if ! has npm || ! node -e "$recent"; then install_conda node 'nodejs>=24,<25'; fi
+  if ! has npm || ! node -e 'process.exit(parseInt(process.versions.node) < 26 ? 1 : 0)'; then install_conda node 'nodejs>=26'; fi
 }
 
 # Pi, Claude Code, Codex, tsc and oxlint, at the versions in scripts/tools, whatever else the machine has.

@@ -91,7 +91,7 @@ impl Caller {
 
     pub(crate) fn require_tool(&self, tool: &str) -> Result<()> {
         let allowed = || self.tools.as_deref().unwrap_or_default().join(", ");
-        self.may_use(tool).then_some(()).ok_or_else(|| {
+        self.may_use(tool).ok_or_else(|| {
             error!(Denied, "the tool `{tool}` is not among those that {} may use: [{}]", self.identity.name, allowed())
         })
     }

@@ -76,8 +76,8 @@ impl History {
     /// Answers the calls that a kill left open.
     fn close_calls(&mut self) -> Result<()> {
         let Some(Message::Assistant(last)) = self.messages.last() else { return Ok(()) };
-        let results: Vec<_> =
-            last.tool_calls().map(|call| call.error_result(vec![ToolResultContent::text(INTERRUPTED)])).collect();
+        let results = last.tool_calls().map(|call| call.result(vec![ToolResultContent::text(INTERRUPTED)]));
+        let results: Vec<_> = results.map(|result| ToolResult { is_error: true, ..result }).collect();
         if results.is_empty() { Ok(()) } else { self.add_results(results) }
     }
 

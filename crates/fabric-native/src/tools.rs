@@ -19,7 +19,7 @@ const MOST_RESULT_CHARS: usize = 50_000;
 
 struct CoreTool {
     spec: &'static Spec,
-    definition: ToolDefinition,
+    definition: Arc<ToolDefinition>,
     bytes: usize,
 }
 
@@ -35,8 +35,8 @@ static CORE: LazyLock<Vec<CoreTool>> = LazyLock::new(|| {
     CORE_TOOLS.iter().filter_map(|name| core(catalog::find(&format!("pi.{name}"))?)).collect()
 });
 
-fn define(name: &str, description: &str, parameters: Value) -> Option<ToolDefinition> {
-    Some(ToolDefinition::new(ToolName::new(name).ok()?, description, parameters))
+fn define(name: &str, description: &str, parameters: Value) -> Option<Arc<ToolDefinition>> {
+    Some(ToolDefinition::new(ToolName::new(name).ok()?, description, parameters).into())
 }
 
 pub fn check_names(names: &[String]) -> Result<()> {
@@ -70,7 +70,7 @@ impl Tools {
         self.core.is_empty() && self.host.is_none()
     }
 
-    pub fn definitions(&self) -> Vec<ToolDefinition> {
+    pub fn definitions(&self) -> Vec<Arc<ToolDefinition>> {
         let host =
             self.host.as_ref().and_then(|tool| define(tool.name(), tool.description(), tool.parameters().clone()));
         self.core.iter().map(|tool| tool.definition.clone()).chain(host).collect()

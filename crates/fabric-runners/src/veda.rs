@@ -218,6 +218,6 @@ mod tests {
         let events = decode(&envelope, None);
         let usage = Usage { input: 5, cost: 0.5, ..Usage::default() };
         assert_eq!(events[1], RunEvent::Reply { text: "half".into(), thinking: None, usage, calls_tools: false });
-        assert!(matches!(events[2], RunEvent::Settled(Err(Failure { kind: FailureKind::RateLimited(None), .. }))));
+        std::assert_matches!(events[2], RunEvent::Settled(Err(Failure { kind: FailureKind::RateLimited(None), .. })));
     }
 }

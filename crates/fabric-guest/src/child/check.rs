@@ -129,7 +129,7 @@ impl<'a> Walk<'a, '_> {
         let callee = call.callee.as_member_expression().filter(|_| !call.optional)?;
         let name = self.global(callee.object()).filter(|_| matches!(callee.object(), Expression::Identifier(_)))?;
         let is_closed = name != "extensions" && surface::namespaces().any(|known| known == name);
-        (is_closed && self.globals.has(name)).then_some((name, callee.static_property_name()?))
+        (is_closed && self.globals.has(name)).then_some((name, callee.static_property_name()?.as_str()?))
     }
 
     fn check_options(&mut self, spec: &Spec, call: &CallExpression<'a>) {
@@ -137,7 +137,7 @@ impl<'a> Walk<'a, '_> {
             let Argument::ObjectExpression(options) = argument else { continue };
             for option in &options.properties {
                 let ObjectPropertyKind::ObjectProperty(option) = option else { continue };
-                if let Some(key) = option.key.static_name()
+                if let Some(key) = option.key.static_name().and_then(|name| name.into_cow_str())
                     && !option.value.is_null_or_undefined()
                     && !spec.accepts(&key)
                 {
@@ -202,7 +202,7 @@ impl<'a> Visit<'a> for Walk<'a, '_> {
     fn visit_member_expression(&mut self, member: &MemberExpression<'a>) {
         let Some(object) = self.global(member.object()) else { return walk::walk_member_expression(self, member) };
         self.note_use(member.object().span().start, object);
-        if let Some(name) = member.static_property_name() {
+        if let Some(name) = member.static_property_name().and_then(|name| name.as_str()) {
             self.found.excused_members.insert((object, name));
             self.found.excused_names.extend((object == "globalThis").then_some(name));
         } else if let MemberExpression::ComputedMemberExpression(computed) = member {

@@ -68,7 +68,7 @@ fn end_of(process: Pid) -> impl Future<Output = ()> {
 async fn stuck(sandbox: &Sandbox) -> (Execution, Pid) {
     let before = children();
     let mut execution = sandbox.start(program("print('in'); for (;;) Array(2 ** 32 - 1).join('')")).await.unwrap();
-    assert!(matches!(execution.next().await, GuestEvent::Print(_)));
+    std::assert_matches!(execution.next().await, GuestEvent::Print(_));
     (execution, only_new_child(&before))
 }
 

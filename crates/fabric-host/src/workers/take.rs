@@ -41,7 +41,7 @@ pub(super) fn take(own: &Call, claim: Claim) -> impl Future<Output = RunRecord> 
     let launch = Launch { id: summary.id.clone(), ..Launch::default() };
     let plan =
         Plan { name: summary.name.clone(), launch, limits: call.caller.limits.clone().into(), ..Plan::default() };
-    let requester = Some(claim.requester).filter(|_| summary.residency != Some(Residency::Durable));
+    let requester = (summary.residency != Some(Residency::Durable)).then_some(claim.requester);
     let (run, inbox) = Run::new(summary, record, plan.limits.clone(), job.as_ref().is_ok_and(|job| job.spawned));
     // The requester tells a parent.
     run.mark_awaited();

@@ -125,9 +125,9 @@ impl Snapshot {
         }
         let now = self.changes().await?;
         let (earlier, now): (Vec<_>, Vec<_>) = (records(earlier).collect(), records(&now).collect());
-        let earlier: HashSet<_> = earlier.chunks_exact(2).collect();
+        let earlier: HashSet<_> = earlier.as_chunks::<2>().0.iter().collect();
         let mut entries = Vec::new();
-        for change in now.chunks_exact(2).filter(|change| earlier.contains(change)) {
+        for change in now.as_chunks::<2>().0.iter().filter(|change| earlier.contains(change)) {
             // ":<old mode> <new mode> <old id> <new id> <status>"; a mode of 0 removes the entry.
             let fields: Vec<_> = change[0][1..].split(|byte| *byte == b' ').collect();
             entries.extend([fields[0], b" ", fields[2], b"\t", change[1], b"\0"].concat());

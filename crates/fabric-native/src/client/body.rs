@@ -30,7 +30,7 @@ pub fn fields(model: &Definition, question: &Question) -> (Option<u64>, Value) {
     if let Some(schema) = question.schema.filter(|_| model.structured_output != Some(false)) {
         merge(&mut fields, constraint(model, schema));
     }
-    let mut max_tokens = Some(limit).filter(|_| model.compat.supports_max_output_tokens != Some(false));
+    let mut max_tokens = (model.compat.supports_max_output_tokens != Some(false)).then_some(limit);
     match model.api {
         Api::Anthropic | Api::Gemini => return (max_tokens, fields),
         // The provider keeps nothing, so reasoning comes back encrypted and is replayed.

@@ -34,7 +34,7 @@ pub struct Question<'a> {
     pub messages: Vec<Message>,
     /// About how many tokens the messages and tools take.
     pub tokens: u64,
-    pub tools: Vec<ToolDefinition>,
+    pub tools: Vec<Arc<ToolDefinition>>,
     pub thinking: Thinking,
     /// What to constrain the reply to, where the API can.
     pub schema: Option<&'a Value>,

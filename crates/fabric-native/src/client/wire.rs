@@ -93,6 +93,7 @@ fn messages(model: &Definition, base_url: &str, key: String) -> anthropic::Messa
         prompt_caching: true,
         static_prefix_cache_ttl: None,
         strict_tools: false,
+        facts: Default::default(),
         tool_input_streaming: match model.compat.supports_eager_tool_input_streaming {
             Some(false) => ToolInputStreaming::BetaHeader,
             _ => ToolInputStreaming::Eager,

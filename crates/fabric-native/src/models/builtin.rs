@@ -1,7 +1,7 @@
 //! The providers that a key variable alone makes usable, and what is known of their models.
 //! Both are given in the shape of `models.json`, so that the user's file is simply laid over them.
 
-use rig_core::catalog::{self, ModelSpec};
+use rig_core::catalog::{self, ChatTools, ModelSpec};
 use rig_core::providers::registry::ProviderId;
 use serde_json::{Map, Value, json};
 
@@ -104,8 +104,8 @@ pub fn facts(catalog: &Catalog, provider: &str, api: &str, id: &str) -> Value {
 
 /// OpenAI's newest models, which the library may not have yet, use tools only over responses.
 pub fn needs_responses(catalog: &Catalog, id: &str) -> bool {
-    spec(Some("openai"), id)
-        .map_or_else(|| catalog.get("openai", id).is_some(), |spec| spec.compat.chat_tools_need_reasoning_off)
+    let limits_tools = |spec: &ModelSpec| spec.compat.chat_tools.is_some_and(|tools| tools != ChatTools::Any);
+    spec(Some("openai"), id).map_or_else(|| catalog.get("openai", id).is_some(), limits_tools)
 }
 
 /// The provider if the library has it, else the API's maker.
@@ -117,28 +117,28 @@ fn vendor<'a>(provider: &'a str, api: &str) -> Option<&'a str> {
 }
 
 fn spec(vendor: Option<&str>, id: &str) -> Option<&'static ModelSpec> {
-    catalog::Catalog::builtin().get(ProviderId::catalog(vendor?)?, id)
+    catalog::Catalog::builtin().get_exact(ProviderId::catalog(vendor?)?, id)
 }
 
 fn as_model(spec: &ModelSpec) -> Value {
     let reasoning = &spec.reasoning;
-    let mut levels = Map::new();
-    if !reasoning.can_disable {
+    let (efforts, mut levels) = (reasoning.levels().unwrap_or_default(), Map::new());
+    if reasoning.can_disable() != Some(true) {
         levels.insert("off".into(), Value::Null);
-    } else if !reasoning.levels.is_empty() && spec.provider.vendor() == "openai" {
+    } else if !efforts.is_empty() && spec.provider.vendor() == "openai" {
         levels.insert("off".into(), "none".into());
     } else if let Some(word) = &spec.compat.thinking_off {
         levels.insert("off".into(), word.as_str().into());
     }
-    if !reasoning.levels.is_empty() {
+    if !efforts.is_empty() {
         for level in ["minimal", "low", "medium", "high", "xhigh", "max"] {
-            let offered = reasoning.levels.iter().any(|effort| effort.as_str() == level);
+            let offered = efforts.iter().any(|effort| effort.as_str() == level);
             levels.insert(level.into(), offered.then_some(level).into());
         }
     }
     let mut model = json!({
         "name": spec.display_name,
-        "reasoning": !reasoning.levels.is_empty() || reasoning.budget.is_some(),
+        "reasoning": !efforts.is_empty() || reasoning.budget().is_some(),
         "thinkingLevelMap": levels,
         "input": if spec.input.image { &["text", "image"][..] } else { &["text"] },
         "structuredOutput": spec.structured_output,

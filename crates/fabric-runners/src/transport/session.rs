@@ -130,7 +130,7 @@ async fn run(argv: &[&str], cwd: &str) -> Result<String> {
         .await
         .map_err(|_| error!(Timeout, "{program} did not answer within {PATIENCE:?}"))?
         .map_err(|cause| error!(Failed, "cannot run {program}: {cause}"))?;
-    let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+    let printed = String::from_utf8_lossy_owned(output.stdout);
     if !output.status.success() {
         // screen and LocalTerm print their errors on standard output.
         let said = printed + &String::from_utf8_lossy(&output.stderr);

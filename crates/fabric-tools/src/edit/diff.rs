@@ -15,7 +15,7 @@ pub fn details(name: &str, before: &[u8], after: &[u8], max_chars: usize) -> Val
     let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_lines(&before, &after);
     let patch = diff.unified_diff().context_radius(CONTEXT_LINES).header(name, name).to_string();
     let first_changed = diff.ops().iter().find(|op| op.tag() != DiffTag::Equal).map(|op| op.new_range().start + 1);
-    let width = diff.old_slices().len().max(diff.new_slices().len()).to_string().len();
+    let width = diff.old_len().max(diff.new_len()).to_string().len();
     let numbered = |group: Vec<similar::DiffOp>| {
         let lines = group.iter().flat_map(|op| diff.iter_changes(op)).map(|line| {
             let index = if line.tag() == ChangeTag::Insert { line.new_index() } else { line.old_index() };

@@ -154,7 +154,7 @@ fn completions(shell: clap_complete::Shell) -> String {
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
     let mut command = clap::Command::new("fabric").args(all.get_arguments()).subcommands(shown);
     clap_complete::generate(shell, &mut command, "fabric", &mut script);
-    String::from_utf8_lossy(&script).into()
+    String::from_utf8_lossy_owned(script)
 }
 
 impl Context {
