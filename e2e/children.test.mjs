@@ -159,6 +159,21 @@ test("Claude takes commands and file mentions as text, and gives an array under 
   assert.doesNotMatch(sent(world, "/clear and see"), /private words/);
 }, { files: { "notes.txt": "private words" } });
 
+test("a Claude actor's command ends inside its activation, so each message gets its own answer", async (world) => {
+  const background = script({ tool: "Bash", args: { command: "echo done", run_in_background: true } }, { say: "$tool" });
+  const ask = (message) => `(await agents.ask(${JSON.stringify({ id: "clerk", message })})).text`;
+  const create = 'await agents.create({ name: "clerk", instructions: "File it.", runner: "claude", tools: ["bash"] })';
+  const [, first, second] = await values(world, [create, ask(background), ask(script({ say: "second" }))], "--trust");
+  assert.doesNotMatch(first, /running in background/);
+  assert.deepEqual([second, world.model.requests.length], ["second", 3]);
+});
+
+test("Claude inherits neither an effort nor the messaging token of the session that Fabric serves", async (world) => {
+  await shadow(world, "claude", 'echo "[$CLAUDE_CODE_MESSAGING_TOKEN]" > token; exec "$REAL" "$@"');
+  await values(world, [agent({ runner: "claude", task: "think little", thinking: "low" })]);
+  assert.deepEqual([world.asked("think little")[0].body.output_config.effort, world.file("token")], ["low", "[]\n"]);
+}, { env: { CLAUDE_CODE_EFFORT_LEVEL: "max", CLAUDE_CODE_MESSAGING_TOKEN: "made-up" } });
+
 const withVeda = { config: { agents: { runner: "veda", veda: { binary: join(import.meta.dirname, "harness/veda.mjs") } } } };
 const veda = (request) => agent({ runner: "veda", ...request });
 

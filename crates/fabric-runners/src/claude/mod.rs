@@ -30,7 +30,8 @@ const CLAUDE: Program = Program {
 const TOOLS: allowlist::Names = ["Read", "Grep", "Glob", "Glob", "Bash", "Edit", "Write"];
 
 /// What ties a process to the Claude Code session that Fabric may be serving.
-const SESSION_VARIABLES: [&str; 3] = ["CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET"];
+const SESSION_VARIABLES: [&str; 4] =
+    ["CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"];
 
 pub struct Claude {
     supervisor: Supervisor,
@@ -79,7 +80,10 @@ impl Backend for Claude {
         let tools = allowlist::translate("claude", &launch, TOOLS)?;
         let mut command = self.command(&launch.cwd)?;
         command.args(["--include-partial-messages", "--tools", &tools, "--allowedTools", &tools]);
-        command.args(["--effort", &wire::effort(launch.thinking)]);
+        // The variable would outrank the flag.
+        command.args(["--effort", &wire::effort(launch.thinking)]).env_remove("CLAUDE_CODE_EFFORT_LEVEL");
+        // The end of such a task starts a turn that nobody asked for, whose result would pass for the next prompt's.
+        command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
         if let Some(key) = &launch.model {
             command.args(["--model", model_value(key)?]);
         }
