@@ -91,7 +91,8 @@ impl Backend for Veda {
             command.env("VEDA_HOME", home.join(".config/veda"));
         }
         let process = Process::start(&self.supervisor, &VEDA, command)?;
-        Ok(Box::new(Call { process, role: launch.role, is_prompted: false, events: VecDeque::new() }))
+        let backend = self.settings.backend.clone();
+        Ok(Box::new(Call { process, backend, role: launch.role, is_prompted: false, events: VecDeque::new() }))
     }
 
     async fn models(&self) -> Result<Vec<Model>> {
@@ -101,6 +102,7 @@ impl Backend for Veda {
 
 struct Call {
     process: Process,
+    backend: String,
     role: Option<String>,
     is_prompted: bool,
     events: VecDeque<RunEvent>,
@@ -115,7 +117,7 @@ impl Call {
         let has_failed = self.process.exit_status().await.is_some_and(|status| !status.success());
         let envelope: Value = lines::parse(self.process.read_to_end().await?).map_err(|f| self.process.failure(&f))?;
         let unexplained = if has_failed { Some(self.process.exit_failure().await) } else { None };
-        Ok(decode(&envelope, unexplained))
+        Ok(decode(&envelope, &self.backend, unexplained))
     }
 }
 
@@ -158,10 +160,12 @@ impl Conversation for Call {
 }
 
 /// The events of a whole run. `unexplained` is its failure if the envelope names none.
-fn decode(envelope: &Value, unexplained: Option<Failure>) -> VecDeque<RunEvent> {
+fn decode(envelope: &Value, backend: &str, unexplained: Option<Failure>) -> VecDeque<RunEvent> {
     let tokens = |name: &str| envelope["usage"][name].as_u64().unwrap_or_default();
+    // Only Codex counts cached tokens as input too.
+    let counted_twice = if backend == "codex" { tokens("cachedTokens") } else { 0 };
     let usage = Usage {
-        input: tokens("inputTokens"),
+        input: tokens("inputTokens").saturating_sub(counted_twice),
         output: tokens("outputTokens"),
         cache_read: tokens("cachedTokens"),
         cache_write: 0,
@@ -173,6 +177,10 @@ fn decode(envelope: &Value, unexplained: Option<Failure>) -> VecDeque<RunEvent> 
         (_, design, _) if design["ok"] == false => broken(format!("Veda found no valid design: {}", design["errors"])),
         (.., worker) if worker["ok"] == false => broken(format!("Veda found no worker report: {}", worker["reason"])),
         _ if !envelope["text"].is_string() => broken("Veda's answer has no `text`".into()),
+        // Veda looks at neither its backend's exit status nor Pi's errors.
+        _ if unexplained.is_none() && envelope["text"] == "" && usage.output == 0 => {
+            broken(format!("Veda's {backend} backend gave no answer; run it by itself to see why"))
+        }
         _ => unexplained,
     };
     let text = envelope["text"].as_str().unwrap_or_default().into();
@@ -209,13 +217,32 @@ mod tests {
     #[test]
     fn damaged_envelopes_give_sound_costs() {
         let sample = r#"{"text":"a","sessionId":"s","usage":{"inputTokens":5,"outputTokens":1,"costUsd":0.5},"design":{"ok":true}}"#;
-        crate::fuzz::streams(&[sample], |envelopes| envelopes.iter().flat_map(|each| decode(each, None)).collect());
+        crate::fuzz::streams(&[sample], |envelopes| {
+            envelopes.iter().flat_map(|each| decode(each, "codex", None)).collect()
+        });
+    }
+
+    #[test]
+    fn cached_tokens_count_once() {
+        let envelope = json!({"text": "a", "usage": {"inputTokens": 100, "cachedTokens": 80}});
+        for (backend, input) in [("codex", 20), ("pi", 100), ("claude-code", 100)] {
+            let usage = Usage { input, cache_read: 80, ..Usage::default() };
+            let reply = RunEvent::Reply { text: "a".into(), thinking: None, usage, calls_tools: false };
+            assert_eq!(decode(&envelope, backend, None)[1], reply);
+        }
+    }
+
+    #[test]
+    fn a_backend_that_never_answered_fails_the_run() {
+        let end = |output: u64| decode(&json!({"text": "", "usage": {"outputTokens": output}}), "pi", None).pop_back();
+        std::assert_matches!(end(0), Some(RunEvent::Settled(Err(failure))) if failure.message.contains("gave no answer"));
+        assert_eq!(end(9), Some(RunEvent::Settled(Ok(None))));
     }
 
     #[test]
     fn a_failed_run_keeps_its_text_and_cost() {
         let envelope = json!({"text": "half", "usage": {"inputTokens": 5, "costUsd": 0.5}, "error": "429 slow down"});
-        let events = decode(&envelope, None);
+        let events = decode(&envelope, "codex", None);
         let usage = Usage { input: 5, cost: 0.5, ..Usage::default() };
         assert_eq!(events[1], RunEvent::Reply { text: "half".into(), thinking: None, usage, calls_tools: false });
         std::assert_matches!(events[2], RunEvent::Settled(Err(Failure { kind: FailureKind::RateLimited(None), .. })));
