@@ -8,7 +8,7 @@ use fabric_api::actions::mcp::{self, McpResult, Register, Registered, Reload, Re
 use fabric_api::actions::tools::ActionInfo;
 use fabric_api::text::suggest;
 use fabric_api::{Result, Risk, bail};
-use fabric_tools::mcp::{Servers, property_name, result_of};
+use fabric_tools::mcp::{Servers, property_name, result_of, user_file};
 
 use super::session::MCP_PREFIX;
 use crate::config::{Trust, read_json};
@@ -26,7 +26,7 @@ fn same_name(a: &str, b: &str) -> bool {
 
 impl Host {
     fn server_files(&self) -> Result<Vec<PathBuf>> {
-        let mut files = Vec::from_iter(std::env::home_dir().map(|home| home.join(".mcporter/mcporter.json")));
+        let mut files = Vec::from_iter(user_file());
         files.extend((self.config.trust()? == Trust::Granted).then(|| self.config.project().servers_file()));
         Ok(files)
     }

@@ -1,7 +1,7 @@
 //! Server definitions, from `mcporter.json` or `mcp.register`. Placeholders stay as written until a connection is made.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use fabric_api::actions::mcp::Register;
@@ -40,8 +40,18 @@ impl Filter {
 
 #[derive(Clone)]
 pub enum Address {
-    Stdio { program: String, args: Vec<String>, cwd: Option<String>, env: Texts },
-    Http { url: String, headers: Texts },
+    /// `line` is the text that `program` and `args` were split from, which may be one path with spaces in it.
+    Stdio {
+        program: String,
+        args: Vec<String>,
+        line: Option<String>,
+        cwd: Option<String>,
+        env: Texts,
+    },
+    Http {
+        url: String,
+        headers: Texts,
+    },
 }
 
 /// A server in any of the spellings that mcporter takes.
@@ -78,6 +88,14 @@ enum CommandLine {
 #[serde(default, rename_all = "camelCase")]
 struct File {
     mcp_servers: BTreeMap<String, Definition>,
+}
+
+/// The user's own file: the first that exists where mcporter looks.
+pub fn user_file() -> Option<PathBuf> {
+    let xdg = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let directories = [xdg.map(|dir| dir.join("mcporter")), std::env::home_dir().map(|home| home.join(".mcporter"))];
+    let files = |dir: PathBuf| ["mcporter.json", "mcporter.jsonc"].map(|name| dir.join(name));
+    directories.into_iter().flatten().flat_map(files).find(|file| file.exists())
 }
 
 /// The servers of one file. An absent or empty file has none.
@@ -123,9 +141,10 @@ impl TryFrom<Entry> for Definition {
             }
             return Ok(Self { description, filter, address: Address::Http { url, headers } });
         }
+        let mut line: Option<String> = None;
         let words = match entry.command {
-            Some(CommandLine::Text(line)) if args.is_empty() => {
-                shlex::split(&line).ok_or_else(|| error!(Invalid, "`command` has an unclosed quote"))?
+            Some(CommandLine::Text(text)) if args.is_empty() => {
+                shlex::split(line.insert(text)).ok_or_else(|| error!(Invalid, "`command` has an unclosed quote"))?
             }
             Some(CommandLine::Text(program)) => vec![program],
             Some(CommandLine::Words(words)) => words,
@@ -136,7 +155,7 @@ impl TryFrom<Entry> for Definition {
         Ok(Self {
             description,
             filter,
-            address: Address::Stdio { program, args: words.chain(args).collect(), cwd, env },
+            address: Address::Stdio { program, args: words.chain(args).collect(), line, cwd, env },
         })
     }
 }

@@ -149,8 +149,10 @@ impl Launch {
             Address::Http { url, headers } => {
                 timeout(limit, client.serve(transport::http(url, headers, variables)?)).await
             }
-            Address::Stdio { program, args, cwd, env } => {
+            Address::Stdio { program, args, line, cwd, env } => {
                 let cwd = crate::toolbox::resolve(&self.directory, &variables.expand(cwd.as_deref().unwrap_or("."))?);
+                let is_path = |line: &&String| line.contains('/') && crate::toolbox::resolve(&cwd, line).is_file();
+                let (program, args) = line.as_ref().filter(is_path).map_or((program, &args[..]), |path| (path, &[]));
                 let (started, pipes) = Process::start(program, args, &cwd, env, variables)?;
                 *process = Some(started);
                 timeout(limit, client.serve(pipes)).await

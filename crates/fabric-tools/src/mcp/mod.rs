@@ -26,6 +26,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use self::config::Definition;
+pub use self::config::user_file;
 pub use self::names::property_name;
 pub use self::result::result_of;
 use self::server::Server;

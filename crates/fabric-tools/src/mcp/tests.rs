@@ -1,3 +1,4 @@
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ impl World {
         let servers = Servers::new(
             ["home.json", "absent.json", "config/mcporter.json"].map(Into::into).into(),
             project.cwd.clone(),
-            vec![("KEY".into(), "secret".into())],
+            vec![("KEY".into(), "secret".into()), ("WHOLE".into(), "Bearer secret".into())],
             timeout,
             Box::new(move |server, now| _ = state.send(format!("{server} {now}"))),
         );
@@ -155,6 +156,14 @@ async fn a_server_that_cannot_start_says_why() {
 }
 
 #[tokio::test]
+async fn a_command_that_names_a_file_is_not_split() {
+    let world = World::new(r#"{"mcpServers": {"my-server": {"command": "./my tools/run"}}}"#);
+    world.project.put("config/my tools/run", "#!/bin/sh\nexec node ../server.mjs\n");
+    std::fs::set_permissions(world.project.resolve("config/my tools/run"), PermissionsExt::from_mode(0o755)).unwrap();
+    assert_eq!(world.who().await["args"], json!({"n": 1}));
+}
+
+#[tokio::test]
 async fn a_silent_server_times_out() {
     let world =
         World::with_timeout(r#"{"mcpServers": {"my-server": {"command": "sleep 600"}}}"#, Duration::from_millis(50));
@@ -190,6 +199,17 @@ async fn an_http_server_gets_its_headers_and_may_restart() {
     let (server, _) = world.serve_http(&port).await;
     assert_eq!(world.who().await["pid"], server.id().unwrap());
     assert_eq!(world.project.text("crashes"), "x");
+}
+
+#[tokio::test]
+async fn a_token_is_sent_with_one_scheme() {
+    let world = World::new("");
+    let (_server, port) = world.serve_http("0").await;
+    for variable in ["KEY", "WHOLE"] {
+        let server = json!({"url": format!("http://127.0.0.1:{port}/mcp"), "bearerTokenEnv": variable});
+        let world = World::new(&json!({"mcpServers": {"my-server": server}}).to_string());
+        assert_eq!(world.who().await["headers"]["authorization"], "Bearer secret");
+    }
 }
 
 #[tokio::test]

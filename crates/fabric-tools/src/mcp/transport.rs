@@ -35,8 +35,10 @@ pub fn http(
     let url = url.ok_or_else(|| error!(Invalid, "`baseUrl` must be an http:// or https:// address"))?;
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
     for (name, value) in headers.iter().filter(|(name, _)| !RESERVED_HEADERS.contains(&&*name.to_lowercase())) {
-        let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(variables.expand(value)?))
-        else {
+        let value = variables.expand(value)?;
+        // mcporter sends the variable of `bearerTokenEnv` as it is, so its users put the scheme there.
+        let value = value.strip_prefix("Bearer ").filter(|token| token.starts_with("Bearer ")).unwrap_or(&value);
+        let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
             bail!(Invalid, "header `{name}` holds a character that HTTP does not allow");
         };
         config.custom_headers.insert(name, value);
