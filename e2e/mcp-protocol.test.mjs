@@ -100,6 +100,27 @@ test("another session's text is not given without approval, though a resumed pro
   assert.equal(result.content[0].text, "its own");
 });
 
+test("a new server resumes a failed program by the id in its error, and repeats nothing that had finished", async (world) => {
+  const first = await startClient(world);
+  const failed = await first.exec(`
+    const found = await agent("look around", { tools: [] });
+    await pi.bash("echo once >> effects.txt");
+    await pi.bash("test -e ready");
+    return found;`);
+  assert.equal(failed.isError, true);
+  const [resume] = failed.text.match(/\b[0-9a-f]{32}\b/);
+  first.child.kill("SIGKILL");
+  await first.exited;
+
+  put(join(world.project, "ready"), "");
+  const second = await startClient(world);
+  const goOn = async (more) => (await second.request("tools/call", { name: "fabric_exec", arguments: { resume, ...more } })).result;
+  assert.match((await goOn()).content[0].text, /^uncertain: pi\.bash `test -e ready`/);
+  const result = await goOn({ uncertain: "retry" });
+  assert.match(result.content[0].text, /^ack: look around/);
+  assert.deepEqual([result.isError, world.file("effects.txt"), world.model.requests.length], [false, "once\n", 1]);
+}, withShell);
+
 test("a message comes with the next result, once", async (world) => {
   const client = await startClient(world);
   assert.equal((await world.fabric(["steer", await idOf(client), "look left"])).code, 0);

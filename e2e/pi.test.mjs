@@ -111,6 +111,31 @@ describe("the host", () => {
     assert.deepEqual(offered(world), ["fabric_exec"]);
   });
 
+  test("reads settings and servers again at /fabric reload, names a broken file, and keeps its agents", async (t) => {
+    const world = await ownWorld(t, { config: { agents: { notifyOnComplete: false } } });
+    world.env.XDG_CONFIG_HOME = join(world.home, "xdg");
+    const declare = (file, name) => put(join(world.home, file), { mcpServers: { [name]: { command: "unused" } } });
+    declare(".mcporter/mcporter.jsonc", "old");
+    const pi = await start(world);
+    const servers = () => pi.evaluate("(await mcp.servers()).map(({ name }) => name)");
+    const hold = gate(world);
+    const { id } = await pi.agents.spawn({ task: script(hold.step, { say: "kept" }) });
+    await hold.reached();
+    assert.deepEqual(await servers(), ["old"]);
+
+    const settings = join(world.agentDir, "fabric.json");
+    put(settings, { agents: { notifyOnComplete: false }, approvals: { write: "deny" } });
+    declare("xdg/mcporter/mcporter.json", "new");
+    assert.match(await pi.command("/fabric reload"), /read its settings again/);
+    assert.deepEqual(await servers(), ["new"]);
+    await assert.rejects(pi.evaluate('pi.write("denied", "")'), /approvals\.write/);
+    hold.open();
+    assert.equal((await pi.agents.wait({ id })).text, "kept");
+
+    put(settings, "{ broken");
+    assert.match(await pi.command("/fabric reload"), /fabric\.json/);
+  });
+
   test("is one, though Fabric is both installed and named with -e", async (t) => {
     const world = await ownWorld(t);
     cpSync(join(process.env.FABRIC_PACKAGE, "pi"), join(world.agentDir, "extensions/fabric"), { recursive: true });
