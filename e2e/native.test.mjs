@@ -287,3 +287,17 @@ test("the catalog's prices, tiers and thinking apply, under a newer list that Pi
   assert.equal(thinking.block_binding.prefix_mismatch_behavior, "drop_block");
   for (const { headers } of world.model.requests.slice(0, 2)) assert.equal(headers["anthropic-beta"], "thinking-binding-controls-2026-08-01");
 });
+
+test("a broken provider of the user's own is an error, though a hosted one has a key", async (world) => {
+  for (const settings of [{}, { defaultProvider: undefined, defaultModel: undefined }]) {
+    for (const [provider, complaint] of [
+      [{ baseUrl: undefined, baseURL: world.model.url }, /provider `p` in .*has no `baseUrl`/],
+      [{ apiKey: "$UNSET" }, /provider `p` in .*UNSET/],
+      [{ models: ["m"] }, /`id`|no model `p\/m`/],
+    ]) {
+      use(world, Object.keys(APIS)[0], { provider, settings });
+      assert.match((await world.run('return agent("private work");')).error, complaint);
+    }
+  }
+  assert.deepEqual(world.model.requests, []);
+});

@@ -87,6 +87,7 @@ impl Table {
             (Some(provider), Some(id)) if self.is_usable(provider) => {
                 return self.place(Some(&format!("{provider}/{id}")));
             }
+            (Some(provider), _) if self.providers.contains_key(provider) => self.check_declared(provider)?,
             (None, Some(id)) if self.names().any(|(_, known)| known == id) => return self.place(Some(id)),
             _ => {}
         }
@@ -96,6 +97,7 @@ impl Table {
         {
             return self.endpoint(provider, id);
         }
+        self.providers.keys().try_for_each(|provider| self.check_declared(provider))?;
         let has_key = |name: &str| self.providers[name].get("apiKey").is_some() && self.is_usable(name);
         if let Some(builtin) = BUILTINS.iter().find(|builtin| has_key(builtin.name)) {
             return self.endpoint(builtin.name, builtin.default_model);
@@ -105,6 +107,24 @@ impl Table {
         }
         let variables = BUILTINS.map(|builtin| builtin.key_variable).join(", ");
         bail!(NotFound, "the native runner has no model; set one of {variables}, or add a provider to {}", self.file)
+    }
+
+    /// Fails for a provider of the user's own that is broken, so that its work never goes to a hosted one instead.
+    fn check_declared(&self, provider: &str) -> Result<()> {
+        let entry = &self.providers[provider];
+        let Some(models) = entry.get("models") else { return Ok(()) };
+        if Builtin::named(provider).is_some() || entry.get("oauth").is_some() {
+            return Ok(());
+        }
+        let what = format!("provider `{provider}` in {}", self.file);
+        if !models.as_array().is_some_and(|models| models.iter().all(|model| model["id"].is_string())) {
+            bail!(Invalid, "{what}: `models` must be a list of objects, each with an `id`");
+        }
+        self.check_key(provider).map_err(|cause| cause.context(&what))?;
+        if self.entries(provider).next().is_some() && !self.is_usable(provider) {
+            bail!(Invalid, "{what} has no `baseUrl`; add it, or name another model");
+        }
+        Ok(())
     }
 
     /// Pi's own list may be newer than ours, so the model that a user picked there is taken on trust.
