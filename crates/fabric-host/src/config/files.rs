@@ -1,5 +1,6 @@
 //! Reads `fabric.json` files and `-c` overrides into one [`Settings`].
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -7,6 +8,7 @@ use fabric_api::generate::inline_schema;
 use fabric_api::settings::Settings;
 use fabric_api::text::suggest;
 use fabric_api::{Result, bail, error};
+use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use serde_json::{Value, json};
 
@@ -47,6 +49,10 @@ pub fn read_json(path: &Path) -> Result<Value> {
 /// The settings in the text of one file.
 pub(super) fn check(path: &Path, text: &str, warn: &dyn Fn(&str)) -> Result<Value> {
     let mut layer = parse_json(path, text)?;
+    if let Some(key) = syntax_of(text).as_ref().and_then(repeated_key) {
+        let (name, line) = (key.name.as_str(), line_at(text, key.start()));
+        bail!(Invalid, "{}, line {line}: `{name}` is given twice; merge the two", path.display());
+    }
     let place = |fault: Fault| format!("{}, line {}: {}", path.display(), line_of(text, &fault.path), fault.message);
     let unknown = validate(&mut layer).map_err(|fault| error!(Invalid, "{}", place(fault)))?;
     unknown.into_iter().for_each(|fault| warn(&place(fault)));
@@ -175,14 +181,29 @@ fn merge(base: &mut Value, layer: Value) {
 
 /// The line of the deepest key of `path` that the text has.
 fn line_of(text: &str, path: &str) -> usize {
-    let root =
-        jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default()).ok().and_then(|ast| ast.value);
+    let root = syntax_of(text);
     let (mut value, mut offset) = (root.as_ref(), 0);
     for key in path.split(['.', '[']) {
         let Some(property) = value.and_then(|value| value.as_object()?.get(key)) else { break };
         (value, offset) = (Some(&property.value), property.start());
     }
+    line_at(text, offset)
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
     text[..offset].matches('\n').count() + 1
+}
+
+fn syntax_of(text: &str) -> Option<ast::Value<'_>> {
+    jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default()).ok()?.value
+}
+
+/// A parser keeps only the last, and the first may be a `deny`. Keys that stand for comments may repeat.
+fn repeated_key<'a, 'text>(value: &'a ast::Value<'text>) -> Option<&'a ast::ObjectProp<'text>> {
+    let mut seen = HashSet::new();
+    let properties = value.as_object()?.properties.iter();
+    let mut settings = properties.filter(|property| property.name.as_str().starts_with(char::is_alphabetic));
+    settings.find_map(|key| if seen.insert(key.name.as_str()) { repeated_key(&key.value) } else { Some(key) })
 }
 
 #[cfg(test)]
@@ -228,6 +249,8 @@ mod tests {
             ("{\n\n\"agents\": {]\n}", "0.json, line 3"),
             ("{\n\"approvals\": {\n\"write\": \"never\" } }", "line 3: approvals.write: unknown variant `never`"),
             ("{\n\"agents\": { \"maxConcurrent\": 0 } }", "line 2: agents.maxConcurrent must be at least 1"),
+            ("{ \"approvals\": { \"execute\": \"deny\" },\n\"approvals\": {} }", "line 2: `approvals` is given twice"),
+            ("{ \"agents\": { \"budgetUsd\": 1, \"budgetUsd\": 9 } }", "`budgetUsd` is given twice"),
             ("{ \"approvals\": [] }", "approvals must be an object"),
             ("{ \"schema\": { \"mode\": \"enforce\" } }", "guard"),
         ] {
