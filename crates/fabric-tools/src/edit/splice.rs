@@ -44,7 +44,14 @@ impl<'a> Document<'a> {
         let (mut splices, mut added) = (Vec::new(), 0usize);
         for (edit, replacement) in replacements.iter().enumerate() {
             let what = if replacements.len() == 1 { "the text".into() } else { format!("edits[{edit}]") };
-            let (old, new) = (self.normalize(&replacement.old_text), self.normalize(&replacement.new_text));
+            let (mut old, mut new) = (self.normalize(&replacement.old_text), self.normalize(&replacement.new_text));
+            // A line of a CRLF file that was split at LF keeps its CR, which stands for the line's end.
+            if old.ends_with(b"\r") && !self.crlfs.is_empty() && memmem::find(&self.text, &old).is_none() {
+                for line in [&mut old, &mut new] {
+                    line.pop_if(|last| *last == b'\r');
+                    line.push(b'\n');
+                }
+            }
             let starts = self.locate(&old, replacement.all == Some(true), &format!("{what} in {name}"))?;
             added = added.saturating_add(starts.len().saturating_mul(new.len()));
             if added > MAX_ADDED_BYTES {

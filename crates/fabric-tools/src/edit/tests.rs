@@ -25,6 +25,8 @@ fn lines_keep_their_ends() {
     for (text, old, new, expected) in [
         ("a\r\nb\r\n", "a\nb", "a\nx\ny", "a\r\nx\r\ny\r\n"),
         ("a\r\nb\nc\r\n", "a\nb\nc", "a\nB\nc", "a\r\nB\nc\r\n"),
+        ("a\r\nab\r\n", "a\r", "x\r", "x\r\nab\r\n"),
+        ("a\r\nab\r\n", "a\r", "x", "x\r\nab\r\n"),
         ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
         ("a\nb\n", "a\r\n", "x\r\ny\r\n", "x\ny\nb\n"),
         ("\u{feff}a", "\u{feff}a", "b", "\u{feff}b"),

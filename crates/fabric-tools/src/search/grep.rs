@@ -75,6 +75,10 @@ fn matcher(args: &pi::Grep) -> Result<RegexMatcher> {
 fn globs(root: &Path, glob: Option<&str>) -> Result<Override> {
     let Some(glob) = glob else { return Ok(Override::empty()) };
     let (negation, glob) = glob.strip_prefix('!').map_or(("", glob), |glob| ("!", glob));
+    let glob = glob
+        .strip_prefix(root.to_string_lossy().trim_end_matches('/'))
+        .filter(|rest| rest.starts_with('/'))
+        .unwrap_or(glob);
     let glob = format!("{negation}{}", glob.trim_start_matches("./"));
     OverrideBuilder::new(root).add(&glob).and_then(|globs| globs.build()).map_err(|cause| error!(Invalid, "{cause}"))
 }

@@ -28,6 +28,7 @@ async fn grep_searches_hidden_files_but_not_git_ignored_or_binary_ones() {
         (json!({"pattern": "needle$", "path": "src"}), "B.ts:2: last needle"),
         (json!({"pattern": "^needle", "path": "src/B.ts"}), "B.ts:1: needle (b)"),
         (json!({"pattern": "^needle$", "ignoreCase": true, "glob": "./src/*.ts"}), "src/a.ts:1: Needle"),
+        (json!({"pattern": "Needle", "glob": project.resolve("src/*.ts")}), "src/a.ts:1: Needle"),
         (json!({"pattern": "needle", "glob": "!*.ts"}), ".hidden:1: needle"),
         (json!({"pattern": "(b", "literal": true}), "src/B.ts:1: needle (b)"),
         (json!({"pattern": "needle", "path": ".git"}), "config:1: needle"),
