@@ -402,3 +402,17 @@ describe("dialogs in Pi's terminal", () => {
     assert.equal((await world.fabric(["answer"])).stdout.trim(), "No question is open.");
   });
 });
+
+test("a read gives a long file whole, and one that was cut cannot be written back", async (t) => {
+  const world = await ownWorld(t, { config: { executor: { maxNestedResultChars: 400_000 } } });
+  const lines = (count, width) => Array.from({ length: count }, (_, i) => `${i} ${"é".repeat(i % width)}\r\n`).join("");
+  const files = { many: lines(4000, 3), wide: lines(1500, 200), huge: lines(20_000, 200) };
+  for (const [name, text] of Object.entries(files)) put(join(world.project, name), text);
+  const pi = await start(world);
+  const [part, refusal] = await pi.run(`for (const name of ["many", "wide"]) await pi.write(name + ".copy", await pi.read(name));
+    const part = (await pi.read({ path: "many", offset: 11, limit: 2500 })).split("\\n");
+    return [[part[0], part[2499], part.at(-1)], await pi.write("huge", await pi.read("huge")).catch((error) => error.message)];`);
+  assert.deepEqual(part, ["10 é\r", "2509 é\r", "[1491 more lines in file. Use offset=2511 to continue.]"]);
+  assert.match(refusal, /would lose its end/);
+  for (const [name, original] of [["many.copy", "many"], ["wide.copy", "wide"], ["huge", "huge"]]) assert.ok(readFileSync(join(world.project, name), "utf8") === files[original], name);
+});

@@ -25,6 +25,12 @@ pub enum FileContent {
     Image(Image),
 }
 
+/// If `text` was cut for its size, by this tool or by Pi's: its lines, and the offset of the next.
+pub fn split_cut_read(text: &str) -> Option<(&str, usize)> {
+    let (lines, notice) = text.trim_end().strip_suffix(" to continue.]")?.rsplit_once("\n\n[Showing lines ")?;
+    Some((lines, notice.split_once(". Use offset=").filter(|_| !notice.contains('\n'))?.1.parse().ok()?))
+}
+
 impl Toolbox {
     pub async fn read(&self, args: pi::Read) -> Result<FileContent> {
         let tools = self.clone();

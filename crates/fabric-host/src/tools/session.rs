@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fabric_api::actions::pi::{Bash, CORE_TOOLS, Edit, Envelope, Read};
 use fabric_api::text::{clip, suggest};
 use fabric_api::{Action, Effect, Image, Result, Risk, bail};
-use fabric_tools::FileContent;
+use fabric_tools::{FileContent, split_cut_read};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -63,12 +63,24 @@ impl SessionTools<'_> {
         Ok(outcome)
     }
 
-    pub async fn read(self, read: Read) -> Result<FileContent> {
-        let outcome = self.succeed("read", read).await?;
-        Ok(match outcome.content.iter().find_map(|block| Image::deserialize(block).ok()) {
-            Some(image) => FileContent::Image(image),
-            None => FileContent::Text(outcome.text()),
-        })
+    /// Pi cuts a read to suit a model, so this asks for page after page.
+    pub async fn read(self, mut read: Read) -> Result<FileContent> {
+        let mut text = String::new();
+        loop {
+            let outcome = self.succeed("read", &read).await?;
+            if let Some(image) = outcome.content.iter().find_map(|block| Image::deserialize(block).ok()) {
+                return Ok(FileContent::Image(image));
+            }
+            let (page, first) = (outcome.text(), read.offset.unwrap_or(1).max(1));
+            let has_room = text.len() + page.len() < self.call.settings.executor.max_nested_result_chars;
+            let is_cut = outcome.details["truncation"]["truncated"] == true;
+            let Some((lines, next)) = split_cut_read(&page).filter(|(_, next)| is_cut && has_room && *next > first)
+            else {
+                return Ok(FileContent::Text(text + &page));
+            };
+            text.extend([lines, "\n"]);
+            (read.offset, read.limit) = (Some(next), read.limit.map(|limit| limit.saturating_sub(next - first)));
+        }
     }
 
     pub async fn bash(self, mut bash: Bash) -> Result<Envelope> {
