@@ -1,5 +1,6 @@
 // Lifecycle events beyond mesh.test.mjs: each kind of source and target, restarts, and recall of past conversations.
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { actor, eventually, gate, launch, ownWorld, start, test } from "./harness/sessions.mjs";
 import { script } from "./harness/world.mjs";
 
@@ -66,6 +67,20 @@ test("events wait for a closed target and resume with a killed source, each once
   await revived.prompt("four");
   const sequences = (await told(resumed, 4)).map(({ sequence }) => sequence);
   assert.deepEqual([sequences.length, sequences], [4, [...new Set(sequences)].sort((a, b) => a - b)]);
+});
+
+test("events that a stalled host finds together with its session's death still arrive", async (t) => {
+  const world = await ownWorld(t, { config });
+  const source = await start(world);
+  const [host] = world.processes().filter((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[1] === "pi-host");
+  const target = await start(world);
+  await target.agents.subscribe({ from: source.id, events: ["pi.input"], ...passive });
+  process.kill(host, "SIGSTOP");
+  source.write({ type: "steer", message: "last words" });
+  await source.next((event) => event.command === "steer");
+  await source.kill();
+  process.kill(host, "SIGCONT");
+  assert.equal((await told(target, 1)).length, 1);
 });
 
 test("memory.recall finds other sessions and agents' logs in the project scope, and only its own in the session's", async (t) => {

@@ -1,12 +1,11 @@
 // Sends the host the events that it has asked for, and waits at those on which it has a hook.
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Session } from "./session.ts";
+import { TOOL } from "./tool.ts";
 
 type PiEvent = { type: string } & Record<string, unknown>;
 type On = (name: string, handler: (event: PiEvent, ctx: ExtensionContext) => unknown) => () => void;
 
-/** What may happen before a new host has said what it wants. */
-const EARLY = ["resources_discover", "input", "agent_start"];
 /** These fire for every few bytes of a stream, so only the newest in each interval is sent. */
 const STREAMING = new Set(["message_update", "tool_execution_update", "provider_stream_event"]);
 const INTERVAL_MS = 250;
@@ -22,7 +21,7 @@ export class Events {
 
   constructor(session: Session) {
     this.session = session;
-    this.listen(EARLY, []);
+    this.listen(TOOL.earlyEvents, []);
   }
 
   listen(events: string[], hooks: string[]): void {

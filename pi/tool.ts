@@ -5,7 +5,7 @@ import { renderCall, renderResult } from "./card.ts";
 import type { Session } from "./session.ts";
 import type { ExecDetails, ExecResult, Preparation } from "./wire.ts";
 
-export const TOOL: Pick<ToolDefinition, "name" | "description" | "parameters"> & { protocol: string } = JSON.parse(
+export const TOOL: Pick<ToolDefinition, "name" | "description" | "parameters"> & { protocol: string; earlyEvents: string[] } = JSON.parse(
   readFileSync(new URL("tool.json", import.meta.url), "utf8"),
 );
 

@@ -4,7 +4,7 @@ use fabric_api::generate::{NOTICE, typescript_of};
 use fabric_api::pi_wire::{
     Completion, ExecResult, FrameKind, FromPi, ModelFamily, Position, Preparation, Recorded, ToPi, ToolOutcome,
 };
-use fabric_host::exec_tool;
+use fabric_host::{EARLY_EVENTS, exec_tool};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -30,6 +30,6 @@ pub fn tool() -> String {
     let (name, description, parameters) = (exec_tool::NAME, exec_tool::DESCRIPTION, &*exec_tool::PARAMETERS);
     format!(
         "{:#}\n",
-        json!({ "protocol": protocol, "name": name, "description": description, "parameters": parameters })
+        json!({ "protocol": protocol, "earlyEvents": EARLY_EVENTS, "name": name, "description": description, "parameters": parameters })
     )
 }

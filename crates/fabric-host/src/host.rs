@@ -234,7 +234,7 @@ impl Host {
 
     /// Enters the project's directory now, rather than at the first call that needs the store.
     pub async fn join(&self) -> Result<()> {
-        self.store().await?;
+        self.refresh_wanted().await?;
         actors::restore(&self.arc()).await
     }
 

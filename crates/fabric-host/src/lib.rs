@@ -37,5 +37,5 @@ pub use host::{Host, HostOptions, Role, Root};
 pub use participants::DirectoryWatch;
 pub use programs::{Outcome, Program, ProgramOptions, exec_tool, format_value};
 pub use resident::{RESIDENT_SUBCOMMAND, serve_as_resident};
-pub use session_events::{Hook, HookCall, Listener, Observer, SessionEvent};
+pub use session_events::{EARLY_EVENTS, Hook, HookCall, Listener, Observer, SessionEvent};
 pub use workers::Worker;

@@ -13,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Host, ToPi};
 
+/// What may happen in a session before its new host knows what it wants.
+pub const EARLY_EVENTS: [&str; 3] = ["resources_discover", "input", "agent_start"];
+
 #[derive(Clone, Debug)]
 pub struct SessionEvent {
     /// One of Pi's event names, or `tool_error`.
@@ -51,6 +54,10 @@ impl<T> Listener<T> {
             Some(next) => next,
             None => std::future::pending().await,
         }
+    }
+
+    pub(crate) fn try_next(&mut self) -> Option<T> {
+        self.received.try_recv().ok()
     }
 }
 
@@ -121,6 +128,7 @@ impl Host {
         for (observer, payload) in observers.iter().zip(std::iter::repeat_n(payload, observers.len())) {
             _ = observer.send(SessionEvent { name: name.into(), payload });
         }
+        self.relay_lifecycle();
     }
 
     /// Calls every hook on an event, oldest first, and gives the first result.

@@ -11,12 +11,11 @@ use fabric_store::{Occurrence, SUBSCRIPTIONS};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{find, forward};
 use crate::dispatch::{Call, Perform};
 use crate::upkeep::persist;
-use crate::{Host, Observer};
+use crate::{Host, Observer, SessionEvent};
 
 const MAX_SUBSCRIPTIONS: usize = 10_000;
 
@@ -24,8 +23,8 @@ const MAX_SUBSCRIPTIONS: usize = 10_000;
 #[derive(Default)]
 pub(crate) struct Wanted {
     events: Mutex<HashMap<String, HashSet<Lifecycle>>>,
-    /// The tasks that turn the session's events into Main's. Holding it keeps refreshes in order.
-    relays: tokio::sync::Mutex<HashMap<Lifecycle, AbortOnDropHandle<()>>>,
+    relays: Mutex<HashMap<Lifecycle, Observer>>,
+    refreshing: tokio::sync::Mutex<()>,
 }
 
 impl Host {
@@ -44,36 +43,43 @@ impl Host {
         self.announce(&self.caller().identity.id, Lifecycle::ComponentState, data);
     }
 
-    async fn refresh_wanted(&self) -> Result<()> {
-        let mut relays = self.wanted.relays.lock().await;
+    pub(crate) async fn refresh_wanted(&self) -> Result<()> {
+        let _in_order = self.wanted.refreshing.lock().await;
         let mut wanted: HashMap<String, HashSet<Lifecycle>> = HashMap::new();
         for subscription in self.store().await?.subscriptions().await? {
             wanted.entry(subscription.from).or_default().extend(subscription.events);
         }
         let of_main = self.root.lock().as_ref().and_then(|root| wanted.get(&root.id).cloned()).unwrap_or_default();
+        let mut relays = self.wanted.relays.lock();
         relays.retain(|event, _| of_main.contains(event));
         for event in of_main {
-            if let (Entry::Vacant(place), Some(relay)) = (relays.entry(event), session_event_of(event)) {
-                place.insert(AbortOnDropHandle::new(tokio::spawn(self.arc().relay(event, self.observe(&[&relay])))));
+            if let (Entry::Vacant(place), Some(name)) = (relays.entry(event), session_event_of(event)) {
+                place.insert(self.observe(&[&name]));
             }
         }
         *self.wanted.events.lock() = wanted;
         Ok(())
     }
 
-    async fn relay(self: Arc<Self>, event: Lifecycle, mut observer: Observer) {
-        loop {
-            let payload = observer.next().await.payload;
-            self.announce(&self.caller().root_id, event, || match event {
-                Lifecycle::TokensUsage => {
-                    let mut usage = payload["message"]["usage"].clone();
-                    usage["cost"] = usage["cost"]["total"].take();
-                    serde_json::to_value(Usage::deserialize(usage).ok()?).ok()
-                }
-                Lifecycle::ToolError => Some(json!({ "toolName": payload["toolName"] })),
-                _ => None,
-            });
+    /// Turns the session's newest events into Main's. It has no task, so a host that is closing loses none.
+    pub(crate) fn relay_lifecycle(&self) {
+        for (event, observer) in &mut *self.wanted.relays.lock() {
+            while let Some(SessionEvent { payload, .. }) = observer.try_next() {
+                self.announce(&self.caller().root_id, *event, || data_of(*event, &payload));
+            }
         }
+    }
+}
+
+fn data_of(event: Lifecycle, payload: &Value) -> Option<Value> {
+    match event {
+        Lifecycle::TokensUsage => {
+            let mut usage = payload["message"]["usage"].clone();
+            usage["cost"] = usage["cost"]["total"].take();
+            serde_json::to_value(Usage::deserialize(usage).ok()?).ok()
+        }
+        Lifecycle::ToolError => Some(json!({ "toolName": payload["toolName"] })),
+        _ => None,
     }
 }
 

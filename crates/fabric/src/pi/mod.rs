@@ -13,11 +13,12 @@ use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fabric_api::pi_wire::{FromPi, MainState, Start};
 use fabric_api::{Result, bail, error};
 use fabric_host::config::{Project, Sources};
-use fabric_host::{FrontEnd, Host, Inheritance, Role, Root, SessionEvent};
+use fabric_host::{EARLY_EVENTS, FrontEnd, Host, Inheritance, Role, Root, SessionEvent};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -30,12 +31,15 @@ use self::link::{Incoming, Link};
 use self::screen::Screen;
 use crate::{embedded, shell};
 
+/// How long a closing host waits to pass on the session's last events.
+const LAST_EVENTS: Duration = Duration::from_secs(2);
+
 struct Bridge {
     host: Arc<Host>,
     pi: Arc<Pi>,
     screen: Screen,
     limits_tools: bool,
-    events: mpsc::UnboundedSender<SessionEvent>,
+    events: mpsc::UnboundedSender<Option<SessionEvent>>,
     /// Cancels each request of Pi's that is being served.
     serving: Mutex<HashMap<u64, CancellationToken>>,
 }
@@ -65,7 +69,7 @@ pub async fn serve(protocol: &str) -> Result<()> {
     });
     start.reason.inspect(|reason| bridge.session_started(reason));
     tokio::spawn(mailroom::run(bridge.clone(), batches));
-    tokio::spawn(bridge.clone().take_part(observed));
+    let taking_part = tokio::spawn(bridge.clone().take_part(observed));
     if start.has_screen {
         tokio::spawn(bridge.clone().keep_widget());
     }
@@ -83,6 +87,8 @@ pub async fn serve(protocol: &str) -> Result<()> {
         }
     }
     bridge.pi.link.close();
+    _ = bridge.events.send(None);
+    _ = tokio::time::timeout(LAST_EVENTS, taking_part).await;
     bridge.host.shut_down().await;
     Ok(())
 }
@@ -104,16 +110,22 @@ fn role(start: &Start) -> Result<Role> {
 
 impl Bridge {
     /// Joins the project, and only then hands on the session's events, so that what joining restores misses none.
-    async fn take_part(self: Arc<Self>, mut observed: mpsc::UnboundedReceiver<SessionEvent>) {
+    /// It ends at a `None`, which follows the session's last event.
+    async fn take_part(self: Arc<Self>, mut observed: mpsc::UnboundedReceiver<Option<SessionEvent>>) {
+        let early = self.host.observe(&EARLY_EVENTS);
         if self.host.caller().is_root()
             && let Err(fault) = self.host.join().await
         {
             self.pi.warn(&fault.message);
         }
         let mut compactions = self.host.observe(&["session_compact"]);
+        drop(early);
         loop {
             tokio::select! {
-                Some(SessionEvent { name, payload }) = observed.recv() => self.host.session_event(&name, payload),
+                event = observed.recv() => match event.flatten() {
+                    Some(SessionEvent { name, payload }) => self.host.session_event(&name, payload),
+                    None => return,
+                },
                 _ = compactions.next() => drop(self.recall_running().await),
             }
         }
@@ -121,7 +133,7 @@ impl Bridge {
 
     fn session_started(&self, reason: &str) {
         let payload = json!({ "type": "session_start", "reason": reason });
-        _ = self.events.send(SessionEvent { name: "session_start".into(), payload });
+        _ = self.events.send(Some(SessionEvent { name: "session_start".into(), payload }));
     }
 
     fn on_request(self: &Arc<Self>, id: u64, request: FromPi) {
@@ -139,7 +151,7 @@ impl Bridge {
                 host.adopt_tool_limit(&list.tools, self.limits_tools);
                 *pi.tools.lock() = Arc::new(list);
             }
-            FromPi::Event { name, payload } => _ = self.events.send(SessionEvent { name, payload }),
+            FromPi::Event { name, payload } => _ = self.events.send(Some(SessionEvent { name, payload })),
             FromPi::Hook { name, payload, aborted } => self.spawn(id, |cancelled| async move {
                 if aborted {
                     cancelled.cancel();
