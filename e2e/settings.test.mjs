@@ -71,3 +71,13 @@ test("a repository's linked worktrees share its mesh, and guidance reaches match
   await world.run('await agent("on mock"); await agent("on other", { model: "other/c" });', "-c", 'guidance=[{"models":["mock/*"],"content":"Be terse."}]');
   assert.deepEqual(["on mock", "on other"].map((task) => JSON.stringify(world.asked(task)[0].body).includes("Be terse.")), [true, false]);
 });
+
+test("every command says that untrusted settings are ignored, and copy-store refuses", async (world) => {
+  for (const args of [["ps"], ["cost"], ["answer"], ["mesh", "list"], ["log", "absent"], ["check", "-e", "1"], ["run", "--resume", "last"]]) {
+    assert.match((await world.fabric(args)).stderr, /^warning: .*fabric\.json is ignored.*`fabric trust`/, args.join(" "));
+  }
+  assert.equal((await world.fabric(["ps", "--trust"])).stderr, "");
+  const { code, stderr } = await world.fabric(["copy-store"]);
+  assert.equal(code, 1);
+  assert.match(stderr, /error: nothing was copied.*--trust/);
+}, { trust: "ask", files: { ".pi/fabric.json": '{ "mesh": { "namespace": "team" } }' } });

@@ -119,7 +119,7 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 #[derive(Default)]
-struct Shell {
+pub struct Shell {
     keyboard: tokio::sync::Mutex<Option<Lines<BufReader<tokio::io::Stdin>>>>,
 }
 

@@ -7,6 +7,7 @@ use fabric_api::{Error, LogEntry, Result, bail, error};
 use fabric_store::{Location, Store};
 
 use crate::Host;
+use crate::config::Trust;
 
 pub(super) fn fenced() -> Error {
     error!(Stale, "this process was cut off from the store for so long that the others gave it up; start it again")
@@ -39,6 +40,14 @@ impl Host {
 
     /// Copies the project's SQLite store into its empty namespace on PostgreSQL, and gives the number of rows.
     pub async fn copy_store(&self) -> Result<u64> {
+        let file = self.config.project().settings_file();
+        if matches!(self.config.trust()?, Trust::Undecided | Trust::Withheld) && file.exists() {
+            bail!(
+                Refused,
+                "nothing was copied, since {} may name the store and is not trusted; run `fabric trust`, or add --trust",
+                file.display()
+            );
+        }
         let target @ Location::Postgres { .. } = self.config.store_location()? else {
             bail!(Invalid, "there is nowhere to copy to; set FABRIC_STORE_URL or mesh.url, and mesh.namespace");
         };

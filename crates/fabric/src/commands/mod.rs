@@ -179,11 +179,11 @@ impl Context {
         }
     }
 
-    /// Lends `work` a host that is no participant, and closes it afterwards, also at Ctrl-C.
+    /// Lends `work` a host that is no participant and whose trust is settled, and closes it afterwards, also at Ctrl-C.
     async fn with_host(&self, work: impl AsyncFnOnce(&Host) -> Result<()>) -> Result<()> {
         let (host, interrupted) = (self.settings.host(false)?, shell::interruption()?);
         let result = tokio::select! {
-            result = work(&host) => result,
+            result = async { host.config.settle_trust().await?; work(&host).await } => result,
             () = interrupted => Err(fabric_api::error!(Cancelled, "interrupted")),
         };
         host.shut_down().await;

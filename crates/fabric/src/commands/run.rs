@@ -89,6 +89,8 @@ impl Run {
     async fn run(self, host: &Arc<Host>, context: &Context) -> Result<u8> {
         let (mut code, mut resume) = (None, None);
         if let Some(name) = &self.resume {
+            // The project's settings may name the store that has the journal.
+            host.config.settle_trust().await?;
             resume = Some(host.find_program(name).await?);
         }
         if resume.is_none() || self.source.is_given() {

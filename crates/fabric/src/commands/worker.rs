@@ -46,7 +46,6 @@ impl Worker {
 pub async fn copy_store(context: &Context) -> Result<()> {
     context
         .with_host(async |host| {
-            host.config.settle_trust().await?;
             let rows = host.copy_store().await?;
             context.show(&json!({ "rows": rows }), |_| format!("Copied {rows} rows. The SQLite store is unchanged."))
         })

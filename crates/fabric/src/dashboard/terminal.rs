@@ -48,8 +48,9 @@ impl FrontEnd for Backstage {
     /// Nobody can address a command that is not listed.
     async fn deliver(&self, _: &Host, _: Vec<Notice>) {}
 
-    async fn choose(&self, _: &str, _: &[String]) -> Option<String> {
-        None
+    async fn choose(&self, question: &str, choices: &[String]) -> Option<String> {
+        let is_taken = terminal::is_raw_mode_enabled().unwrap_or(true);
+        if is_taken { None } else { shell::Shell::default().choose(question, choices).await }
     }
 
     fn warn(&self, text: &str) {
@@ -64,7 +65,7 @@ pub async fn show(flags: &SettingFlags) -> Result<()> {
     let front = Arc::new(Backstage::default());
     let host = shell::new_host(Role::Root(Root { listed: false, ..flags.root("shell")? }), front.clone())?;
     let result = tokio::select! {
-        result = async { take_over(&host).await?.finish().await } => result,
+        result = async { host.config.settle_trust().await?; take_over(&host).await?.finish().await } => result,
         () = shell::interruption()? => Err(error!(Cancelled, "interrupted")),
     };
     host.shut_down().await;
