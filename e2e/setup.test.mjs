@@ -145,3 +145,11 @@ test("bash completes commands and their values, and no hidden command", async (w
   })).stdout.trim();
   assert.deepEqual([await complete("doc"), await complete("setup", "c"), await complete("pi-")], ["doctor", "claude codex", ""]);
 });
+
+test("doctor names an mcporter.json, or an entry of one, that cannot be read", async (world) => {
+  put(join(world.home, ".mcporter/mcporter.json"), "{ oops");
+  const { code, problems } = await doctor(world);
+  assert.deepEqual([code, problems.map(({ subject }) => subject)], [1, ["mcp", "mcp"]]);
+  assert.match(problems[0].detail, /\.mcporter\/mcporter\.json, line 1/);
+  assert.match(problems[1].detail, /`typo`.*config\/mcporter\.json.*`command`/);
+}, { files: { "config/mcporter.json": '{ "mcpServers": { "typo": { "comand": "x" }, "fine": { "command": "x" } } }' } });

@@ -100,6 +100,9 @@ impl Host {
         let mut findings =
             vec![Finding::ok("project", self.config.project().root.display().to_string()), self.check_trust()];
         findings.extend(self.check_settings());
+        for fault in self.server_files().unwrap_or_default().iter().flat_map(|file| fabric_tools::mcp::faults(file)) {
+            findings.push(Finding::unless_needed(call.settings.mcp.enabled, "mcp", fault.message, "correct the file"));
+        }
         findings.push(self.check_store().await);
         let runners =
             [Runner::Pi, Runner::Claude, Runner::Veda, Runner::Native].map(|runner| call.check_runner(runner));

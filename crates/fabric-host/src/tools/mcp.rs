@@ -25,7 +25,7 @@ fn same_name(a: &str, b: &str) -> bool {
 }
 
 impl Host {
-    fn server_files(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn server_files(&self) -> Result<Vec<PathBuf>> {
         let mut files = Vec::from_iter(user_file());
         files.extend((self.config.trust()? == Trust::Granted).then(|| self.config.project().servers_file()));
         Ok(files)

@@ -6,21 +6,23 @@ use std::{fs, io};
 
 use fabric_api::actions::mcp::Register;
 use fabric_api::{Error, Result, bail, error};
+use rmcp::model::Tool;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::names;
 use crate::toolbox::cannot;
 
 type Texts = BTreeMap<String, String>;
 
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "Entry")]
+#[derive(Clone)]
 pub struct Definition {
     pub description: Option<String>,
     pub address: Address,
     pub filter: Filter,
 }
 
-/// Which tools may be listed and called, by the names that the server gives them.
+/// Which tools may be listed and called, by their exact names or their property names.
 #[derive(Clone)]
 pub enum Filter {
     Only(Vec<String>),
@@ -28,11 +30,17 @@ pub enum Filter {
 }
 
 impl Filter {
-    pub fn check(&self, tool: &str) -> Result<()> {
-        let has = |names: &[String]| names.iter().any(|name| name == tool);
+    /// A name that fits several of the server's `tools` blocks them all, and allows an exact match only.
+    pub fn check(&self, tool: &str, tools: &[Tool]) -> Result<()> {
+        let fits = |name: &String| name == tool || *name == names::property_name(tool);
+        let means = |name: &String| fits(name) && names::find(name, tools.iter().map(|tool| &*tool.name)) == Some(tool);
         match self {
-            Self::Only(names) if !has(names) => bail!(Denied, "`{tool}` is not in its allowedTools in mcporter.json"),
-            Self::Except(names) if has(names) => bail!(Denied, "`{tool}` is in its blockedTools in mcporter.json"),
+            Self::Only(names) if !names.iter().any(means) => {
+                bail!(Denied, "`{tool}` is not in its allowedTools in mcporter.json")
+            }
+            Self::Except(names) if names.iter().any(fits) => {
+                bail!(Denied, "`{tool}` is in its blockedTools in mcporter.json")
+            }
             _ => Ok(()),
         }
     }
@@ -52,6 +60,8 @@ pub enum Address {
         url: String,
         headers: Texts,
     },
+    /// The entry cannot be read, which fails the calls to this server alone.
+    Broken(Error),
 }
 
 /// A server in any of the spellings that mcporter takes.
@@ -87,7 +97,7 @@ enum CommandLine {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct File {
-    mcp_servers: BTreeMap<String, Definition>,
+    mcp_servers: BTreeMap<String, Value>,
 }
 
 /// The user's own file: the first that exists where mcporter looks.
@@ -98,8 +108,8 @@ pub fn user_file() -> Option<PathBuf> {
     directories.into_iter().flatten().flat_map(files).find(|file| file.exists())
 }
 
-/// The servers of one file. An absent or empty file has none.
-pub fn read(path: &Path) -> Result<BTreeMap<String, Definition>> {
+/// The servers of one file. An absent or empty file has none, and a disabled server has no definition.
+pub fn read(path: &Path) -> Result<BTreeMap<String, Option<Definition>>> {
     let text = match fs::read_to_string(path) {
         Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => String::new(),
         text => text.map_err(cannot("read", path))?,
@@ -107,10 +117,45 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, Definition>> {
     let file: Option<File> =
         jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())
             .map_err(|fault| error!(Invalid, "{}, line {}: {}", path.display(), fault.line_display(), fault.kind()))?;
-    Ok(file.unwrap_or_default().mcp_servers)
+    let broken = |fault: Error| Definition {
+        description: None,
+        address: Address::Broken(fault.context(path.display())),
+        filter: Filter::Except(Vec::new()),
+    };
+    let define = |(name, entry): (String, Value)| {
+        let is_on = entry["disabled"] != true && entry["enabled"] != false;
+        (name, is_on.then(|| Definition::written(entry).unwrap_or_else(broken)))
+    };
+    Ok(file.unwrap_or_default().mcp_servers.into_iter().map(define).collect())
+}
+
+/// What is wrong with a file or with its entries. It starts no server.
+pub fn faults(path: &Path) -> Vec<Error> {
+    let fault = |(name, definition): (String, Option<Definition>)| match definition?.address {
+        Address::Broken(fault) => Some(fault.context(format_args!("MCP server `{name}`"))),
+        _ => None,
+    };
+    read(path).map_or_else(|fault| vec![fault], |servers| servers.into_iter().filter_map(fault).collect())
+}
+
+/// A port or a switch is often written without quotes.
+fn quote_scalars(value: &mut Value) {
+    match value {
+        Value::Number(_) | Value::Bool(_) => *value = value.to_string().into(),
+        Value::Array(items) => items.iter_mut().for_each(quote_scalars),
+        Value::Object(fields) => fields.values_mut().for_each(quote_scalars),
+        Value::Null | Value::String(_) => {}
+    }
 }
 
 impl Definition {
+    fn written(mut entry: Value) -> Result<Self> {
+        let Some(fields) = entry.as_object_mut() else { bail!(Invalid, "a server must be an object") };
+        fields.values_mut().filter(|field| field.is_array() || field.is_object()).for_each(quote_scalars);
+        let entry: Entry = serde_path_to_error::deserialize(entry).map_err(|fault| error!(Invalid, "{fault}"))?;
+        entry.try_into()
+    }
+
     pub fn registered(args: Register) -> Result<Self> {
         Self::try_from(Entry {
             description: args.description,

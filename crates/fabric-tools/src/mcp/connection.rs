@@ -52,7 +52,7 @@ impl Connection {
     /// The whole result of the call.
     pub async fn call(&self, tool: &str, args: Map<String, Value>, filter: &Filter) -> Result<Value> {
         let name = self.exact_name(tool, filter).await?;
-        filter.check(&name)?;
+        filter.check(&name, &self.tools().await?)?;
         let request = CallToolRequestParams::new(name).with_arguments(args);
         match self.peer.call_tool(request).await {
             Ok(result) => Ok(serde_json::to_value(result)?),
@@ -71,7 +71,7 @@ impl Connection {
         // Not every server announces a new tool.
         self.tools_are_stale.store(true, Relaxed);
         let tools = self.tools().await?;
-        let known = tools.iter().map(|tool| &*tool.name).filter(|name| filter.check(name).is_ok());
+        let known = tools.iter().map(|tool| &*tool.name).filter(|name| filter.check(name, &tools).is_ok());
         find(&tools).ok_or_else(|| error!(NotFound, "no tool `{typed}`; {}", suggest(typed, known)))
     }
 
@@ -149,6 +149,7 @@ impl Launch {
             Address::Http { url, headers } => {
                 timeout(limit, client.serve(transport::http(url, headers, variables)?)).await
             }
+            Address::Broken(fault) => return Err(fault.clone()),
             Address::Stdio { program, args, line, cwd, env } => {
                 let cwd = crate::toolbox::resolve(&self.directory, &variables.expand(cwd.as_deref().unwrap_or("."))?);
                 let is_path = |line: &&String| line.contains('/') && crate::toolbox::resolve(&cwd, line).is_file();

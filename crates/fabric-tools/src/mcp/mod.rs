@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use self::config::Definition;
-pub use self::config::user_file;
+pub use self::config::{faults, user_file};
 pub use self::names::property_name;
 pub use self::result::result_of;
 use self::server::Server;
@@ -84,7 +84,11 @@ impl Servers {
                 namespace: Some(server.name.clone()),
             }
         };
-        Ok(tools.iter().filter(|tool| server.definition.filter.check(&tool.name).is_ok()).map(describe).collect())
+        Ok(tools
+            .iter()
+            .filter(|tool| server.definition.filter.check(&tool.name, &tools).is_ok())
+            .map(describe)
+            .collect())
     }
 
     /// Takes exact names or property names. Dropping the future tells the server to cancel.
@@ -143,7 +147,12 @@ impl Servers {
             // As in mcporter, a server starts in the directory of its file.
             let directory = file.parent().unwrap_or(&file);
             for (name, definition) in config::read(&file)? {
-                table.insert(name.clone(), Server::new(name, definition, directory.into(), &self.context));
+                match definition {
+                    Some(definition) => {
+                        table.insert(name.clone(), Server::new(name, definition, directory.into(), &self.context))
+                    }
+                    None => table.remove(&name),
+                };
             }
         }
         Ok(table)

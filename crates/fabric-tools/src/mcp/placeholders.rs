@@ -1,4 +1,4 @@
-//! Environment variables in a server's definition: `${NAME}`, `${NAME:-default}`, or a whole value of `$env:NAME`.
+//! Environment variables in a server's definition: `${NAME}`, `${env:NAME}`, `${NAME:-default}`, or a whole value of `$env:NAME`.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use fabric_api::{Result, error};
 use regex::Regex;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}|^\$env:(.+)$").expect("the pattern is valid")
+    Regex::new(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}|^\$env:(.+)$").expect("the pattern is valid")
 });
 
 /// The variables that servers are given, over this process's own.
@@ -56,6 +56,7 @@ mod tests {
         let variables = Variables(&given);
         assert_eq!(variables.expand("x ${A} $A ${EMPTY:-d}${NOT_SET:-e}${EMPTY}").unwrap(), "x ${A} $A de");
         assert_eq!(variables.expand("$env:A").unwrap(), "${A}");
+        assert_eq!(variables.expand("<${env:A}${env:NOT_SET:-d}>").unwrap(), "<${A}d>");
         assert!(variables.expand_env("Bearer ${NOT_SET}").unwrap_err().message.contains("NOT_SET"));
         assert_eq!(variables.expand_env("${NOT_SET}"), Ok(None));
     }

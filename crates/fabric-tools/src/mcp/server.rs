@@ -36,7 +36,7 @@ impl Server {
 
     pub fn info(&self) -> ServerInfo {
         let transport = match self.definition.address {
-            Address::Stdio { .. } => ServerTransport::Stdio,
+            Address::Stdio { .. } | Address::Broken(_) => ServerTransport::Stdio,
             Address::Http { .. } => ServerTransport::Http,
         };
         ServerInfo { name: self.name.clone(), description: self.definition.description.clone(), transport }

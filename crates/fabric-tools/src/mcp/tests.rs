@@ -112,7 +112,9 @@ async fn a_filtered_tool_is_neither_listed_nor_called_under_any_spelling() {
     for (filter, listed) in [
         (r#""blockedTools": ["who-am-i"]"#, 6),
         (r#""blocked_tools": ["who-am-i", "crash"]"#, 5),
+        (r#""blockedTools": ["who_am_i"]"#, 6),
         (r#""allowedTools": ["grow"]"#, 1),
+        (r#""allowedTools": ["grow", "await_hang"]"#, 2),
         (r#""allowed_tools": []"#, 0),
     ] {
         let world = World::new(&STDIO.replace("\"env\"", &format!("{filter}, \"env\"")));
@@ -172,12 +174,33 @@ async fn a_silent_server_times_out() {
 
 #[test]
 fn a_broken_file_is_named_with_its_line() {
-    let both = r#""a": {"command": "x", "allowedTools": [], "blockedTools": []}"#;
-    for entry in [r#""a": {"command": }"#, r#""a": {"command": "x", "args": 1}"#, r#""a": {}"#, both] {
-        let world = World::new(&format!("{{\n\"mcpServers\": {{\n{entry}\n}}\n}}"));
-        let error = world.servers.list().unwrap_err();
-        assert!(error.message.contains("config/mcporter.json, line 3"), "{error}");
+    let error = World::new("{\n\"mcpServers\": {\n\"a\": {\"command\": }\n}\n}").servers.list().unwrap_err();
+    assert!(error.message.contains("config/mcporter.json, line 3"), "{error}");
+}
+
+#[tokio::test]
+async fn a_broken_entry_fails_alone_and_is_named() {
+    for (entry, cause) in [
+        (json!({"comand": "x"}), "needs `command`"),
+        (json!({"command": "x", "args": 1}), "args: invalid type"),
+        (json!({"command": "x", "allowedTools": [], "blockedTools": []}), "not both"),
+        (json!("x"), "must be an object"),
+    ] {
+        let good = json!({"command": "node", "args": ["../server.mjs", 8080], "env": {"GIVEN": 8080}});
+        let world = World::new(&json!({"mcpServers": {"bad": entry, "my-server": good}}).to_string());
+        assert_eq!(world.who().await["env"], "8080");
+        let message = world.servers.tools("bad").await.unwrap_err().message;
+        assert!(["`bad`", "config/mcporter.json", cause].iter().all(|part| message.contains(part)), "{message}");
     }
+}
+
+#[test]
+fn a_disabled_server_is_gone_even_if_an_earlier_file_has_it() {
+    let world = World::new(r#"{"mcpServers": {"a": {"disabled": true}, "b": {"command": "x", "enabled": false}}}"#);
+    world
+        .project
+        .put("home.json", r#"{"mcpServers": {"a": {"command": "x"}, "c": {"command": "x", "disabled": false}}}"#);
+    assert_eq!(Vec::from_iter(world.servers.list().unwrap().iter().map(|server| &server.name)), ["c"]);
 }
 
 #[tokio::test]
