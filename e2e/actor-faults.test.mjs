@@ -197,6 +197,8 @@ test("slash commands show, change, copy and remove an actor, and its cost is in 
   assert.match(await pi.command('/fabric log "two words" all --lines 5'), /a question[^]*Run [^]*an answer/);
   await pi.command('/fabric export-log "two words" copy');
   assert.deepEqual(readdirSync(join(world.project, "copy")), ["runs", "session.jsonl"]);
+  await pi.command('/fabric export-log "two words" ~/out');
+  assert.deepEqual(readdirSync(join(world.home, "out")), ["runs", "session.jsonl"]);
   assert.match(await pi.command('/fabric export-log "two words" copy'), /give a new directory/);
   assert.match(await pi.command('/fabric events "two words" project_trust'), /unknown variant/);
   await pi.command('/fabric events "two words" user_bash model_select');

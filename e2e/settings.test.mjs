@@ -81,3 +81,11 @@ test("every command says that untrusted settings are ignored, and copy-store ref
   assert.equal(code, 1);
   assert.match(stderr, /error: nothing was copied.*--trust/);
 }, { trust: "ask", files: { ".pi/fabric.json": '{ "mesh": { "namespace": "team" } }' } });
+
+test("a leading ~ is the home directory in settings and in an agent's cwd", async (world) => {
+  delete world.env.FABRIC_STORE_URL;
+  const { value } = await world.run('return agent(script({ tool: "bash", args: { command: "pwd; ls -d st" } }, { say: "$tool" }), { cwd: "~" });', "-c", "mesh.root=~/st");
+  assert.equal(value?.trim(), `${world.home}\nst`);
+  const { error } = await world.run('return agent("x");', "--runner", "veda", "-c", "agents.veda.binary=~/absent");
+  assert.ok(error.includes(`${world.home}/absent`), error);
+});

@@ -18,4 +18,4 @@ mod toolbox;
 pub use edit::replace_all_as_edits;
 pub use http::http_client;
 pub use read::FileContent;
-pub use toolbox::Toolbox;
+pub use toolbox::{Toolbox, resolve};

@@ -36,7 +36,8 @@ impl Toolbox {
     }
 }
 
-pub(crate) fn resolve(cwd: &Path, path: &str) -> PathBuf {
+/// A path as a person writes one: relative to `cwd`, absolute, under `~`, or a `file://` URL.
+pub fn resolve(cwd: &Path, path: &str) -> PathBuf {
     let from_home = || Some(std::env::home_dir()?.join(Path::new(path).strip_prefix("~").ok()?));
     let from_url = || url::Url::parse(path).ok().filter(|_| path.starts_with("file://"))?.to_file_path().ok();
     let mut resolved = PathBuf::new();

@@ -16,6 +16,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use fabric_tools::resolve;
 pub(crate) use files::as_integer;
 pub use files::{parse_override, read_json};
 pub use project::Project;
@@ -142,7 +143,12 @@ impl Config {
     }
 
     pub(crate) fn sqlite_dir(&self) -> Result<PathBuf> {
-        Ok(self.settings()?.mesh.root.as_ref().map_or(self.project.state_dir(), |path| self.project.root.join(path)))
+        Ok(self
+            .settings()?
+            .mesh
+            .root
+            .as_ref()
+            .map_or(self.project.state_dir(), |path| resolve(&self.project.root, path)))
     }
 }
 
@@ -156,6 +162,12 @@ fn settings_files(project: &Project, trust: Trust) -> Vec<PathBuf> {
 fn read(sources: &Sources, front: &dyn FrontEnd) -> Result<(Trust, Arc<Settings>)> {
     let project = &sources.project;
     let trust = sources.trust.map_or_else(|| project.saved_trust(), |decision| Ok(decision.into()))?;
-    let settings = files::load(&settings_files(project, trust), &sources.overrides, &|warning| front.warn(warning))?;
+    let mut settings =
+        files::load(&settings_files(project, trust), &sources.overrides, &|warning| front.warn(warning))?;
+    for binary in [&mut settings.agents.claude.binary, &mut settings.agents.veda.binary] {
+        if binary.starts_with("~/") {
+            *binary = resolve(&project.root, binary).display().to_string();
+        }
+    }
     Ok((trust, Arc::new(settings)))
 }

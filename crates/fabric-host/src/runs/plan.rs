@@ -240,7 +240,8 @@ async fn worktree_for(call: &Call, launch: &Launch, name: &str) -> Result<Worktr
 
 fn directory(call: &Call, cwd: Option<&str>) -> Result<PathBuf> {
     let Some(cwd) = cwd else { return Ok(call.caller.cwd.clone()) };
-    let entered = call.caller.cwd.join(cwd).canonicalize().and_then(|path| path.read_dir().map(|_| path));
+    let entered =
+        fabric_tools::resolve(&call.caller.cwd, cwd).canonicalize().and_then(|path| path.read_dir().map(|_| path));
     entered.map_err(|fault| error!(Invalid, "`cwd` {cwd:?} is not a directory that an agent can work in: {fault}"))
 }
 

@@ -203,8 +203,8 @@ async fn export_log(bridge: &Bridge, line: &str) -> Result<String> {
         LogView::Run(log) => (log.id, vec![(log.log_file, "events.jsonl")]),
     };
     let default = || format!("fabric-log-{}-{}", &id[..8], fabric_api::now());
-    let directory =
-        bridge.host.caller().cwd.join(if path.is_empty() { default() } else { path.trim_matches('"').into() });
+    let path = if path.is_empty() { default() } else { path.trim_matches('"').into() };
+    let directory = fabric_host::config::resolve(&bridge.host.caller().cwd, &path);
     let shown = directory.display().to_string();
     let copying = move || sources.iter().try_for_each(|(from, name)| copy(from.as_ref(), &directory.join(name)));
     match tokio::task::spawn_blocking(copying).await.map_err(std::io::Error::from)? {
