@@ -89,3 +89,18 @@ test("a leading ~ is the home directory in settings and in an agent's cwd", asyn
   const { error } = await world.run('return agent("x");', "--runner", "veda", "-c", "agents.veda.binary=~/absent");
   assert.ok(error.includes(`${world.home}/absent`), error);
 });
+
+test("a hand-written template works or is named with its fault, and survives a rewrite", async (world) => {
+  const file = join(world.agentDir, "fabric/actors/global-actors.json");
+  const unreadable = { name: "Prüfer", instructions: "Check." };
+  put(file, { about: "mine", actors: [{ name: "plain", instructions: "Wait.", note: "kept" }, unreadable] });
+  const { stdout, stderr } = await world.start(`
+    await agents.setInstructions({ id: "plain", instructions: "Rest.", scope: "global" });
+    const refusal = await agents.import({ name: "Prüfer" }).catch((error) => error.message);
+    return [(await agents.import({ name: "plain" })).name, (await agents.actors({ scope: "global" })).length, refusal];`);
+  const [imported, listed, refusal] = JSON.parse(stdout).value ?? assert.fail(stderr);
+  assert.deepEqual([imported, listed], ["plain", 1]);
+  for (const text of [refusal, stderr]) assert.match(text, /template `Prüfer` in .*global-actors\.json cannot be read.*ASCII/);
+  const { about, actors } = JSON.parse(readFileSync(file, "utf8"));
+  assert.deepEqual([about, actors[0].instructions, actors[0].note, actors[1]], ["mine", "Rest.", "kept", unreadable]);
+});

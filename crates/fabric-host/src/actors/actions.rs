@@ -110,7 +110,12 @@ impl Perform for Export {
 impl Perform for Actors {
     async fn perform(self, call: &Call) -> Result<Vec<ActorOrTemplate>> {
         if self.scope == Registry::Global {
-            return Ok(Library::of(call).list()?.into_iter().map(Box::new).map(ActorOrTemplate::Template).collect());
+            let templates = Library::of(call).list(|fault| {
+                if call.host.actors.warned.lock().insert(fault.into()) {
+                    call.host.front.warn(fault)
+                }
+            })?;
+            return Ok(templates.into_iter().map(Box::new).map(ActorOrTemplate::Template).collect());
         }
         if !call.settings.mesh.enabled || call.host.config.trust()? == Trust::Refused {
             return Ok(Vec::new());

@@ -19,7 +19,7 @@ pub(super) fn normalize(definition: &mut ActorDefinition) -> Result<()> {
     if !well_formed || name.len() > NAME_BYTES {
         bail!(
             Invalid,
-            "the actor name {:?} is not valid: use at most {NAME_BYTES} letters, digits, spaces and `_.-`, \
+            "the actor name {:?} is not valid: use at most {NAME_BYTES} ASCII letters, digits, spaces and `_.-`, \
              with a letter or digit first",
             clip(name, 100)
         );

@@ -21,7 +21,7 @@ mod validity;
 mod warm;
 mod worker;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -58,6 +58,8 @@ pub(crate) struct Actors {
     restored: tokio::sync::OnceCell<()>,
     relay: OnceLock<mpsc::UnboundedSender<events::Order>>,
     main_turn: depth::MainTurn,
+    /// The faults of templates that were told already: screens list the templates again and again.
+    warned: Mutex<HashSet<String>>,
 }
 
 impl Actors {

@@ -1,6 +1,6 @@
 //! The user's library of templates: one JSON file that every project shares, and that people edit too.
 //!
-//! - An entry that cannot be read is skipped, and written back as it was.
+//! - An entry that cannot be read is named with its fault, and written back as it was.
 //! - A file that cannot be read is never overwritten.
 
 use std::fs::File;
@@ -8,9 +8,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use fabric_api::text::suggest;
-use fabric_api::{ActorDefinition, ActorTemplate, Result, bail, new_id, now};
-use serde::Deserialize;
+use fabric_api::{ActorDefinition, ActorTemplate, ErrorKind, Result, bail, error, new_id, now};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::definition::normalize;
 use crate::config::read_json;
@@ -18,29 +18,28 @@ use crate::dispatch::Call;
 
 pub(super) struct Library(PathBuf);
 
-fn template(entry: &Value) -> Option<ActorTemplate> {
-    let mut template = ActorTemplate::deserialize(entry).ok()?;
-    let definition = &mut template.definition;
+/// Reads an entry. One that is written by hand needs only a name and instructions.
+fn template(entry: &Value) -> Result<ActorTemplate> {
+    let mut definition: ActorDefinition =
+        serde_path_to_error::deserialize(entry).map_err(|fault| error!(Invalid, "{fault}"))?;
     // Older entries leave it out, and are passive.
     definition.trigger_turn = Some(definition.delivery.can_start_main() && definition.trigger_turn == Some(true));
-    normalize(definition).ok()?;
-    template.updated_at = template.updated_at.max(template.created_at);
-    Some(template)
+    normalize(&mut definition)?;
+    let id = entry["id"].as_str().map_or_else(|| hex::encode(&Sha256::digest(&definition.name)[..16]), String::from);
+    let [created_at, updated_at] = ["createdAt", "updatedAt"].map(|key| entry[key].as_i64().unwrap_or_default());
+    Ok(ActorTemplate { id, definition, created_at, updated_at: updated_at.max(created_at) })
 }
 
-/// The place and content of the template that `key` names: by its id, its name, or a unique start of its id.
-fn find(entries: &[Value], key: &str) -> Result<(usize, ActorTemplate)> {
-    let all: Vec<_> = entries.iter().enumerate().filter_map(|(at, entry)| Some((at, template(entry)?))).collect();
-    let exact = all.iter().find(|(_, template)| template.id == key || template.definition.name == key);
-    let starts: Vec<_> = all.iter().filter(|(_, template)| template.id.starts_with(key)).collect();
-    match (exact, starts.as_slice()) {
-        (Some(found), _) => Ok(found.clone()),
-        (None, &[found]) if key.len() >= super::SHORTEST_PREFIX => Ok(found.clone()),
-        _ => {
-            let others = suggest(key, all.iter().map(|(_, template)| template.definition.name.as_str()));
-            bail!(NotFound, "there is no template `{key}`; {others}")
+/// Keeps the keys that a person added to the entry.
+fn rewrite(entry: &mut Value, old: &ActorTemplate, new: &ActorTemplate) -> Result<()> {
+    let (old, mut new) = (serde_json::to_value(old)?, serde_json::to_value(new)?);
+    for (key, value) in entry.as_object().into_iter().flatten() {
+        if old.get(key).is_none() && new.get(key).is_none() {
+            new[key] = value.clone();
         }
     }
+    *entry = new;
+    Ok(())
 }
 
 impl Library {
@@ -58,18 +57,53 @@ impl Library {
         }
     }
 
-    pub fn list(&self) -> Result<Vec<ActorTemplate>> {
-        Ok(self.entries()?.iter().filter_map(template).collect())
+    fn read(&self, entries: &[Value], at: usize) -> Result<ActorTemplate> {
+        let name = entries[at]["name"].as_str().map_or_else(|| (at + 1).to_string(), |name| format!("`{name}`"));
+        template(&entries[at])
+            .map_err(|fault| fault.context(format_args!("template {name} in {} cannot be read", self.0.display())))
+    }
+
+    /// The place and content of the template that `key` names: by its id, its name, or a unique start of its id.
+    fn find(&self, entries: &[Value], key: &str) -> Result<(usize, ActorTemplate)> {
+        let (mut all, mut faults) = (Vec::new(), Vec::new());
+        for at in 0..entries.len() {
+            match self.read(entries, at) {
+                Ok(template) => all.push((at, template)),
+                Err(fault) => faults.push((&entries[at], fault)),
+            }
+        }
+        let exact = all.iter().find(|(_, template)| template.id == key || template.definition.name == key);
+        let broken = faults.iter().find(|(entry, _)| entry["id"] == key || entry["name"] == key);
+        let starts: Vec<_> = all.iter().filter(|(_, template)| template.id.starts_with(key)).collect();
+        match (exact, broken, starts.as_slice()) {
+            (Some(found), ..) => Ok(found.clone()),
+            (_, Some((_, fault)), _) => Err(fault.clone()),
+            (.., &[found]) if key.len() >= super::SHORTEST_PREFIX => Ok(found.clone()),
+            _ => {
+                let others = suggest(key, all.iter().map(|(_, template)| template.definition.name.as_str()));
+                let others = (!all.is_empty() || faults.is_empty()).then_some(others);
+                let notes =
+                    Vec::from_iter(others.into_iter().chain(faults.into_iter().map(|(_, fault)| fault.message)));
+                bail!(NotFound, "there is no template `{key}`; {}", notes.join("; "))
+            }
+        }
+    }
+
+    /// `warn` hears of each entry that is left out.
+    pub fn list(&self, warn: impl Fn(&str)) -> Result<Vec<ActorTemplate>> {
+        let entries = self.entries()?;
+        let read = |at| self.read(&entries, at).inspect_err(|fault| warn(&fault.message)).ok();
+        Ok((0..entries.len()).filter_map(read).collect())
     }
 
     pub fn get(&self, key: &str) -> Result<ActorTemplate> {
-        Ok(find(&self.entries()?, key)?.1)
+        Ok(self.find(&self.entries()?, key)?.1)
     }
 
     /// Replaces the file in one step, under a lock that keeps other sessions' changes from being lost.
     async fn edit<T: Send + 'static>(
         self,
-        edit: impl FnOnce(&mut Vec<Value>) -> Result<T> + Send + 'static,
+        edit: impl FnOnce(&Self, &mut Vec<Value>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let locked = move || {
             let target = self.0.canonicalize().unwrap_or(self.0.clone());
@@ -78,9 +112,11 @@ impl Library {
             let lock = File::open(directory)?;
             lock.lock()?;
             let mut entries = self.entries()?;
-            let result = edit(&mut entries)?;
+            let result = edit(&self, &mut entries)?;
+            let mut file = read_json(&self.0)?;
+            (file["format"], file["actors"]) = (json!(1), entries.into());
             let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-            draft.write_all(format!("{:#}\n", json!({ "format": 1, "actors": entries })).as_bytes())?;
+            draft.write_all(format!("{file:#}\n").as_bytes())?;
             draft.as_file().sync_data()?;
             draft.persist(&target).map_err(|failure| failure.error)?;
             Ok(result)
@@ -89,17 +125,17 @@ impl Library {
     }
 
     pub async fn add(self, definition: ActorDefinition, overwrite: bool) -> Result<ActorTemplate> {
-        self.edit(move |entries| {
+        self.edit(move |library, entries| {
             let mut new = ActorTemplate { id: new_id(), definition, created_at: now(), updated_at: now() };
             let name = &new.definition.name;
-            match find(entries, name).ok().filter(|(_, old)| old.definition.name == *name) {
+            match library.find(entries, name).ok().filter(|(_, old)| old.definition.name == *name) {
                 Some(_) if !overwrite => bail!(
                     Conflict,
                     "there is already a template named {name}; export with `overwrite`, remove it, or choose another name"
                 ),
                 Some((at, old)) => {
-                    (new.id, new.created_at) = (old.id, old.created_at);
-                    entries[at] = serde_json::to_value(&new)?;
+                    (new.id, new.created_at) = (old.id.clone(), old.created_at);
+                    rewrite(&mut entries[at], &old, &new)?;
                 }
                 None => entries.push(serde_json::to_value(&new)?),
             }
@@ -113,18 +149,27 @@ impl Library {
         key: String,
         change: impl FnOnce(&mut ActorDefinition) -> Result<()> + Send + 'static,
     ) -> Result<ActorTemplate> {
-        self.edit(move |entries| {
-            let (at, mut template) = find(entries, &key)?;
+        self.edit(move |library, entries| {
+            let (at, old) = library.find(entries, &key)?;
+            let mut template = old.clone();
             change(&mut template.definition)?;
             template.updated_at = now();
-            entries[at] = serde_json::to_value(&template)?;
+            rewrite(&mut entries[at], &old, &template)?;
             Ok(template)
         })
         .await
     }
 
     pub async fn remove(self, key: String) -> Result<bool> {
-        self.edit(move |entries| Ok(find(entries, &key).map(|(at, _)| entries.remove(at)).is_ok())).await
+        self.edit(move |library, entries| match library.find(entries, &key) {
+            Ok((at, _)) => {
+                entries.remove(at);
+                Ok(true)
+            }
+            Err(fault) if fault.kind == ErrorKind::NotFound => Ok(false),
+            Err(fault) => Err(fault),
+        })
+        .await
     }
 }
 
@@ -145,7 +190,7 @@ mod tests {
         std::fs::write(library().0, text).unwrap();
         let adding = (0..8).map(|number| library().add(named(&format!("new {number}")), false));
         futures::future::try_join_all(adding).await.unwrap();
-        assert_eq!(library().list().unwrap().len(), 9);
+        assert_eq!(library().list(|_| ()).unwrap().len(), 9);
         assert_eq!(library().get("old").unwrap().definition.trigger_turn, Some(false));
         assert_eq!(library().entries().unwrap()[0], json!({ "name": "half" }));
     }
