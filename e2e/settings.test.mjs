@@ -104,3 +104,25 @@ test("a hand-written template works or is named with its fault, and survives a r
   const { about, actors } = JSON.parse(readFileSync(file, "utf8"));
   assert.deepEqual([about, actors[0].instructions, actors[0].note, actors[1]], ["mine", "Rest.", "kept", unreadable]);
 });
+
+test("a command's refusal has its own shape, and advice that fits a shell", async (world) => {
+  const refusal = async (...args) => JSON.parse((await world.fabric([...args, "--json"])).stdout);
+  const flag = await refusal("cost", "--by", "run", "--days", "x");
+  assert.deepEqual([Object.keys(flag), flag.code], [["error", "code"], "invalid"]);
+  assert.match((await refusal("run", "missing.ts")).error, /no file missing\.ts.*programs\/missing\.ts$/);
+  assert.match((await refusal("stop", "nobody")).error, /`fabric ps`/);
+  assert.match((await world.run('await agent("a"); await agent("b");', "--budget-usd", "0.05")).error, /--budget-usd/);
+  put(join(world.agentDir, "fabric.json"), "{ oops");
+  assert.match((await refusal("check", "-e", "1")).error, /fabric\.json, line 1/);
+});
+
+test("mesh put takes tagged words as text, and refuses broken JSON", async (world) => {
+  for (const text of ["[WIP] fix", "[1/3] done"]) {
+    await world.fabric(["mesh", "put", "k", text]);
+    assert.equal((await world.fabric(["mesh", "get", "k"])).stdout, `${text}\n`);
+  }
+  for (const text of ["[1, 2", "[a,b]", '["a"], "b"]', "{a:1}"]) {
+    const { code, stderr } = await world.fabric(["mesh", "put", "k", text]);
+    assert.deepEqual([code, stderr.includes(JSON.stringify(text))], [2, true], stderr);
+  }
+});

@@ -40,6 +40,7 @@ test("a run waits visibly for a worker with its label, runs there, and is counte
   const program = laptop.start(`return agents.run(${remote([{ tool: "read", args: { path: "a.txt" } }, { say: "$model read $tool" }], { on: "gpu", cwd: "src" })});`);
   const waiting = await agentSeenBy(observer);
   assert.deepEqual([waiting.status, waiting.waiting, waiting.on], ["queued", "worker", "gpu"]);
+  await until("the wait to be told", () => program.stderr.includes(": waiting for a worker (gpu)\n"));
   const { worker } = await gpu.worker("--label", "gpu");
   const { value, agents, usage } = await program.report();
   assert.deepEqual([value.status, value.text, value.worker, agents.completed, usage.input], ["completed", "b read on the gpu", worker, 1, 200]);
@@ -124,7 +125,7 @@ test("a worker goes by its own models and approvals", async ({ world, machine })
   assert.equal(narrowed.text, "edit,find,grep,ls,read,write");
   assert.match(denied.error, /approvals.execute is "deny"/);
   assert.match(unknown.error, /mock\/none/);
-  assert.match(unanswered.error, /needs approval for the write risk/);
+  assert.match(unanswered.error, /an agent's tool use was denied: it needs approval for the write risk/);
   assert.equal(world.model.requests.length, 1);
 });
 

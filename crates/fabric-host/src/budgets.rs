@@ -41,10 +41,18 @@ pub(crate) async fn check(host: &Host, limits: &[Limit]) -> Result<()> {
         let spent = spent(host, &limit.ledger).await?;
         // Sums of prices are inexact: three times 0.1 must count as all of 0.3.
         if let Some(usd) = limit.usd.filter(|usd| spent.cost >= usd - 1e-9) {
-            bail!(Budget, "the budget of ${usd} is spent (${:.4}); raise agents.budgetUsd to go on", spent.cost);
+            bail!(
+                Budget,
+                "the budget of ${usd} is spent (${:.4}); raise agents.budgetUsd or --budget-usd to go on",
+                spent.cost
+            );
         }
         if let Some(tokens) = limit.tokens.filter(|tokens| spent.tokens() >= *tokens) {
-            bail!(Budget, "the token budget of {tokens} is spent ({}); raise tokenBudget to go on", spent.tokens());
+            bail!(
+                Budget,
+                "the token budget of {tokens} is spent ({}); raise tokenBudget or --token-budget to go on",
+                spent.tokens()
+            );
         }
     }
     Ok(())

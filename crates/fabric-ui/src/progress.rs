@@ -46,10 +46,11 @@ pub fn live_lines(activity: &Activity, agents: &[Participant], width: usize, hei
     lines.iter().map(|line| fit(line, width)).collect()
 }
 
-/// Tells of each phase and each ended agent once, for output that cannot be redrawn.
+/// Tells of each phase, each wait for a worker and each ended agent once, for output that cannot be redrawn.
 #[derive(Default)]
 pub struct Narrator {
     phases: usize,
+    waited: HashSet<String>,
     ended: HashSet<String>,
 }
 
@@ -65,6 +66,11 @@ impl Narrator {
                 .map(|(i, phase)| (Some(i), format!("== {}", phase.name))),
         );
         self.phases = activity.phases.len();
+        for agent in agents.iter().filter(|agent| agent.waiting == Some(Waiting::Worker)) {
+            if agent.finished_at.is_none() && self.waited.insert(agent.id.clone()) {
+                news.push((agent.phase, format!("{}: {}", agent.name, state(agent))));
+            }
+        }
         for agent in agents.iter().filter(|agent| agent.finished_at.is_some() && self.ended.insert(agent.id.clone())) {
             let (took, used) = (duration(agent.updated_at - agent.started_at), usage(&agent.usage.unwrap_or_default()));
             news.push((agent.phase, format!("{}: {} after {took}, {used}", agent.name, state(agent))));

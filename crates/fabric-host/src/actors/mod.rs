@@ -106,7 +106,7 @@ impl Call {
         }
         match found.len() {
             1 => Ok(found.remove(0)),
-            0 => bail!(NotFound, "there is no actor `{id}`; agents.actors() lists them"),
+            0 => bail!(NotFound, "there is no actor `{id}`; `fabric ps` or agents.actors() lists them"),
             _ => bail!(Invalid, "`{id}` is too short to name one actor; give more of the id"),
         }
     }

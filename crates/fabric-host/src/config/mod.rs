@@ -111,7 +111,7 @@ impl Config {
 
     /// The file of a saved program: the project's if it is trusted, else the user's.
     pub fn saved_program(&self, name: &str) -> Result<PathBuf> {
-        let file = format!("{name}.ts");
+        let file = format!("{}.ts", name.strip_suffix(".ts").unwrap_or(name));
         let (project, user) = (self.project.programs_dir().join(&file), self.project.user_programs_dir().join(&file));
         match (project.is_file(), user.is_file()) {
             (true, _) if self.trust()? == Trust::Granted => Ok(project),

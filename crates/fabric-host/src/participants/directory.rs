@@ -96,7 +96,7 @@ pub(crate) async fn find(call: &Call, id: &str) -> Result<Participant> {
     match found.first() {
         Some(first) if first.id == id || found.len() == 1 && id.len() >= 4 => found.truncate(1),
         Some(_) => bail!(Invalid, "`{id}` is too short to name one participant; give more of the id"),
-        None => bail!(NotFound, "there is no participant `{id}`; agents.members() lists the live ones"),
+        None => bail!(NotFound, "there is no participant `{id}`; `fabric ps` or agents.members() lists the live ones"),
     }
     Ok(refresh(&call.host, found).await?.remove(0))
 }

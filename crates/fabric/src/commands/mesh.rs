@@ -41,7 +41,7 @@ pub enum Mesh {
     /// Write a key
     Put {
         key: String,
-        /// JSON, or else text
+        /// JSON, or else text. What starts with { or [ must be JSON, unless it is words after a tag: [WIP] fix
         #[arg(allow_negative_numbers = true, value_parser = json_or_text)]
         value: Value,
         /// Fail unless the key has this version; an unwritten key has 0
@@ -67,8 +67,17 @@ fn json(text: &str) -> serde_json::Result<Value> {
 }
 
 /// What starts like an object or an array was meant as one, so a slip in it is an error rather than text.
-fn json_or_text(text: &str) -> serde_json::Result<Value> {
-    json(text).or_else(|fault| if text.trim_start().starts_with(['{', '[']) { Err(fault) } else { Ok(text.into()) })
+fn json_or_text(text: &str) -> Result<Value, String> {
+    let start = text.trim_start();
+    let is_tagged = (start.strip_prefix('[').and_then(|rest| rest.split_once(']')))
+        .is_some_and(|(tag, rest)| !tag.contains(['"', ',', '[', '{']) && rest.contains(char::is_alphabetic));
+    match json(text) {
+        Err(fault) if start.starts_with(['{', '[']) && !is_tagged => Err(format!(
+            "it starts like JSON, but {fault}; correct it, or write the text as a JSON string: {}",
+            Value::from(text)
+        )),
+        parsed => Ok(parsed.unwrap_or_else(|_| text.into())),
+    }
 }
 
 fn line(event: &MeshEvent) -> String {

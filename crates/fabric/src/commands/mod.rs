@@ -139,11 +139,16 @@ impl Cli {
     }
 }
 
-/// Exits. With `--json` among the words, standard output still gets its one report.
+/// Exits. With `--json` among the words, standard output still gets its one value: a report, if the command is `run`.
 pub fn refuse_flags(fault: &clap::Error) -> ! {
     if fault.use_stderr() && std::env::args_os().any(|word| word == "--json") {
         let cause = fault.to_string();
-        _ = shell::print(&json!(Report::refused(cause.trim_start_matches("error: ").trim_end())).to_string());
+        let (cause, cli) = (cause.trim_start_matches("error: ").trim_end(), Cli::command());
+        let value = match std::env::args_os().skip(1).find(|word| cli.find_subcommand(word).is_some()) {
+            Some(command) if command == "run" => json!(Report::refused(cause)),
+            _ => json!({ "error": cause, "code": ErrorKind::Invalid }),
+        };
+        _ = shell::print(&value.to_string());
     }
     fault.exit()
 }

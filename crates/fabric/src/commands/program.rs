@@ -73,6 +73,7 @@ impl Check {
     pub async fn execute(self, context: &Context) -> Result<()> {
         context
             .with_host(async |host| {
+                host.settings()?;
                 host.check(&self.source.read(host).await?).await?;
                 context.show(&json!({ "ok": true }), |_| "ok".into())
             })
