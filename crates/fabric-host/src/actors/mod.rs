@@ -21,7 +21,7 @@ mod validity;
 mod warm;
 mod worker;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -58,6 +58,8 @@ pub(crate) struct Actors {
     restored: tokio::sync::OnceCell<()>,
     relay: OnceLock<mpsc::UnboundedSender<events::Order>>,
     main_turn: depth::MainTurn,
+    /// The faults of templates that were told already: screens list the templates again and again.
+    warned: Mutex<HashSet<String>>,
 }
 
 impl Actors {
@@ -104,7 +106,7 @@ impl Call {
         }
         match found.len() {
             1 => Ok(found.remove(0)),
-            0 => bail!(NotFound, "there is no actor `{id}`; agents.actors() lists them"),
+            0 => bail!(NotFound, "there is no actor `{id}`; `fabric ps` or agents.actors() lists them"),
             _ => bail!(Invalid, "`{id}` is too short to name one actor; give more of the id"),
         }
     }

@@ -149,7 +149,8 @@ impl Plan {
         let risks = self.launch.tools.iter().map(|tool| call.risk_of_tool(tool)).chain(also);
         let risks = std::collections::BTreeSet::from_iter(risks);
         for risk in risks.into_iter().rev() {
-            let request = Request { reference: "an agent's tools", arguments: &arguments, risk, reaches_out: outside };
+            let request =
+                Request { reference: "an agent's tool use", arguments: &arguments, risk, reaches_out: outside };
             approvals::authorize(call, request).await?;
         }
         Ok(())
@@ -240,7 +241,8 @@ async fn worktree_for(call: &Call, launch: &Launch, name: &str) -> Result<Worktr
 
 fn directory(call: &Call, cwd: Option<&str>) -> Result<PathBuf> {
     let Some(cwd) = cwd else { return Ok(call.caller.cwd.clone()) };
-    let entered = call.caller.cwd.join(cwd).canonicalize().and_then(|path| path.read_dir().map(|_| path));
+    let entered =
+        fabric_tools::resolve(&call.caller.cwd, cwd).canonicalize().and_then(|path| path.read_dir().map(|_| path));
     entered.map_err(|fault| error!(Invalid, "`cwd` {cwd:?} is not a directory that an agent can work in: {fault}"))
 }
 
