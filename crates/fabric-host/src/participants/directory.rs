@@ -45,6 +45,8 @@ pub(crate) async fn directory(host: &Host) -> Result<Vec<Participant>> {
 pub struct DirectoryWatch<'a> {
     host: &'a Host,
     rung: Watch,
+    /// The hosts whose deaths it has told of.
+    dead: HashSet<String>,
 }
 
 impl Host {
@@ -54,16 +56,21 @@ impl Host {
     }
 
     pub async fn watch_directory(&self) -> Result<DirectoryWatch<'_>> {
-        Ok(DirectoryWatch { host: self, rung: self.store().await?.watch(DIRECTORY).await? })
+        Ok(DirectoryWatch { host: self, rung: self.store().await?.watch(DIRECTORY).await?, dead: HashSet::new() })
     }
 }
 
 impl DirectoryWatch<'_> {
     /// Cancel-safe.
     pub async fn changed(&mut self) -> Result<()> {
-        let host = self.host;
+        let (host, told) = (self.host, &mut self.dead);
         let any_death = async {
             let (store, everyone) = (host.store().await?, directory(host).await?);
+            let dead = everyone.iter().filter(|who| who.stale).map(|who| who.owner_host_id.clone()).collect();
+            // A host that died while nobody was waiting here rang nothing.
+            if !std::mem::replace(told, dead).is_superset(told) {
+                return Ok(());
+            }
             let others: HashSet<&str> =
                 everyone.iter().filter(|who| !who.stale && !who.local).map(|who| &*who.owner_host_id).collect();
             let mut deaths: FuturesUnordered<_> = others.into_iter().map(|other| store.died(other)).collect();
