@@ -37,8 +37,14 @@ pub(super) async fn create(host: &Arc<Host>, new: NewRun<'_>) -> Result<()> {
     let NewRun { record, summary, worktree, announce, again, job, .. } = new;
     let run = StoredRun { record: record.clone(), summary: summary.clone(), worktree };
     let (stored, answer) = oneshot::channel();
-    host.runs.starts.waiting.lock().push(Start { run, announce, again, job, stored });
-    host.spawn(store_some(host.clone(), store.clone()));
+    {
+        let mut waiting = host.runs.starts.waiting.lock();
+        // One task for each batch.
+        if waiting.len().is_multiple_of(BATCH) {
+            host.spawn(store_some(host.clone(), store.clone()));
+        }
+        waiting.push(Start { run, announce, again, job, stored });
+    }
     answer.await.unwrap_or_else(|_| Err(error!(Cancelled, "the session ended before this agent could start")))
 }
 
