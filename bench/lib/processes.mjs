@@ -9,6 +9,15 @@ import { sum } from "./figures.mjs";
 const proc = (pid, file) => { try { return readFileSync(`/proc/${pid}/${file}`, "utf8"); } catch { return ""; } };
 /** @type {(pid: number) => string[]} */
 const threads = (pid) => { try { return readdirSync(`/proc/${pid}/task`); } catch { return []; } };
+/**
+ * The world's processes with their children, since a sandbox's process has no environment to know it by.
+ * @type {(world: World) => number[]}
+ */
+export function processesOf(world) {
+  const known = world.processes();
+  const children = known.flatMap((pid) => proc(pid, `task/${pid}/children`).match(/\d+/g) ?? []);
+  return [...new Set([...known, ...children.map(Number)])];
+}
 /** @type {(pid: number, main: { pid: number }) => boolean} */
 export const isPiChild = (pid, main) => pid !== main.pid && proc(pid, "comm") === "pi\n";
 /** @type {(pid: number, field?: string) => number} */
@@ -18,14 +27,15 @@ export const pss = (pids) => sum(pids.map((pid) => megabytes(pid)));
 
 /**
  * CPU seconds that the world's processes use during `work`, less those that `skip` ever matches. Polls, to count those that end.
- * @type {(world: World, work: () => Promise<unknown>, skip?: (pid: number) => boolean, onSample?: (pid: number) => void) => Promise<number>}
+ * @type {(world: World, work: () => Promise<unknown>, skip?: (pid: number) => boolean, onSample?: (pids: number[]) => void) => Promise<number>}
  */
 export async function cpuDuring(world, work, skip = () => false, onSample = () => {}) {
   const [seen, skipped] = [new Map(), new Set()];
   const sample = (first) => {
-    for (const pid of world.processes()) {
+    const pids = processesOf(world);
+    onSample(pids);
+    for (const pid of pids) {
       if (skip(pid)) skipped.add(pid);
-      onSample(pid);
       for (const thread of threads(pid)) {
         const ns = parseInt(proc(pid, `task/${thread}/schedstat`));
         if (ns) seen.set(thread, { pid, from: first ? ns : seen.get(thread)?.from ?? 0, to: ns });
@@ -41,14 +51,11 @@ export async function cpuDuring(world, work, skip = () => false, onSample = () =
 }
 
 /**
- * CPU seconds during `work`, and the sum of each process's peak resident megabytes.
+ * CPU seconds during `work`, and the peak of the processes' PSS in megabytes.
  * @type {(world: World, work: () => Promise<unknown>) => Promise<number[]>}
  */
 export async function cpuAndPeak(world, work) {
-  const peaks = new Map();
-  const cpu = await cpuDuring(world, work, undefined, (pid) => {
-    const kilobytes = proc(pid, "status").match(/^VmHWM:\s+(\d+)/m)?.[1];
-    if (kilobytes) peaks.set(pid, kilobytes / 1024);
-  });
-  return [cpu, sum([...peaks.values()])];
+  let peak = 0;
+  const cpu = await cpuDuring(world, work, undefined, (pids) => (peak = Math.max(peak, pss(pids))));
+  return [cpu, peak];
 }

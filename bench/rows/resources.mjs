@@ -1,6 +1,6 @@
 // CPU and memory.
 import { sleep, until } from "../../e2e/harness/world.mjs";
-import { cpuDuring, isPiChild, megabytes, pss } from "../lib/processes.mjs";
+import { cpuDuring, isPiChild, megabytes, processesOf, pss } from "../lib/processes.mjs";
 import { asked, readReadme, timed, warm } from "../lib/session.mjs";
 
 /** @type {Record<string, import("../bench.mjs").Row>} */
@@ -21,8 +21,8 @@ export default {
       const pi = await warm(world);
       // Main counts by its anonymous pages: its share of Node's mapped files shrinks as children start.
       const measure = () => {
-        const [main, others] = [megabytes(pi.pid, "Pss_Anon"), world.processes().filter((pid) => pid !== pi.pid)];
-        return [pss(world.processes()), main + pss(others.filter((pid) => !isPiChild(pid, pi)))];
+        const [main, others] = [megabytes(pi.pid, "Pss_Anon"), processesOf(world).filter((pid) => pid !== pi.pid)];
+        return [pss(processesOf(world)), main + pss(others.filter((pid) => !isPiChild(pid, pi)))];
       };
       await sleep(1000);
       const idle = measure();
@@ -42,7 +42,7 @@ export default {
       await Promise.all([warm(world), bare.pi().then(readReadme)]);
       await sleep(11_000); // V8 collects its start-up garbage about 8 s after going quiet
       const [cpu, bareCpu] = await Promise.all([world, bare].map((each) => cpuDuring(each, () => sleep(5000))));
-      return [((cpu - bareCpu) * 1000) / 5, pss(world.processes()) - pss(bare.processes())];
+      return [((cpu - bareCpu) * 1000) / 5, pss(processesOf(world)) - pss(processesOf(bare))];
     },
   },
 };
