@@ -159,7 +159,7 @@ suite("the Veda runner", {
   test("sends the task on stdin to an isolated session, and normalizes the envelope", async () => {
     const { id, runner, status, text, runnerSessionId, turns, usage } = await veda({ task: "plain-task" });
     assert.deepEqual({ runner, status, text, runnerSessionId, turns }, { runner: "veda", status: "completed", text: "veda says hello", runnerSessionId: "conversation-7", turns: 1 });
-    assert.deepEqual([usage.input, usage.output, usage.cacheRead], [113, 30, 7]);
+    assert.deepEqual([usage.input, usage.output, usage.cacheRead], [120, 30, 7]);
     const { argv } = callFor("plain-task");
     assert.deepEqual(["-b", "-p", "-S", "-m"].map((name) => flag(argv, name)), ["codex", "navigator-chat", `fabric-${id}`, undefined]);
     assert.deepEqual(["--json", "--no-sel", "--sandbox", "plain-task"].map((word) => argv.includes(word)), [true, true, false, false]);

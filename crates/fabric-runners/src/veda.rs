@@ -162,10 +162,8 @@ impl Conversation for Call {
 /// The events of a whole run. `unexplained` is its failure if the envelope names none.
 fn decode(envelope: &Value, backend: &str, unexplained: Option<Failure>) -> VecDeque<RunEvent> {
     let tokens = |name: &str| envelope["usage"][name].as_u64().unwrap_or_default();
-    // Only Codex counts cached tokens as input too.
-    let counted_twice = if backend == "codex" { tokens("cachedTokens") } else { 0 };
     let usage = Usage {
-        input: tokens("inputTokens").saturating_sub(counted_twice),
+        input: tokens("inputTokens"),
         output: tokens("outputTokens"),
         cache_read: tokens("cachedTokens"),
         cache_write: 0,
@@ -220,16 +218,6 @@ mod tests {
         crate::fuzz::streams(&[sample], |envelopes| {
             envelopes.iter().flat_map(|each| decode(each, "codex", None)).collect()
         });
-    }
-
-    #[test]
-    fn cached_tokens_count_once() {
-        let envelope = json!({"text": "a", "usage": {"inputTokens": 100, "cachedTokens": 80}});
-        for (backend, input) in [("codex", 20), ("pi", 100), ("claude-code", 100)] {
-            let usage = Usage { input, cache_read: 80, ..Usage::default() };
-            let reply = RunEvent::Reply { text: "a".into(), thinking: None, usage, calls_tools: false };
-            assert_eq!(decode(&envelope, backend, None)[1], reply);
-        }
     }
 
     #[test]
