@@ -35,6 +35,16 @@ async function thousandAtOnce(world, work) {
   return figures;
 }
 
+/**
+ * Has one of the crates' examples make the requests of a two-turn agent, a thousand times.
+ * @type {(name: string, args: (url: string, bodies: string[]) => string[]) => Run}
+ */
+const onExample = (name, args) => async (world) => {
+  await twoTurnAgents(world, 1);
+  const bodies = world.model.requests.map(({ body }) => JSON.stringify(body));
+  return thousandAtOnce(world, () => output(world, join(dirname(process.env.FABRIC_BIN), "examples", name), args(`${world.model.url}/v1`, bodies)));
+};
+
 const PATTERN = "marker_12345_h.re";
 
 /** @type {(search: () => Promise<string>) => Promise<number>} */
@@ -73,12 +83,10 @@ export default {
     units: { thousand: "s", "thousand.memory": "MB" },
     config: { agents: { runner: "native", maxConcurrent: 1000, maxPerExecution: 1000 } },
     run: (world) => thousandAtOnce(world, () => twoTurnAgents(world, 1000)),
-    floor: { about: "a bare Rust client that makes the same requests", async run(world) {
-      await twoTurnAgents(world, 1);
-      const bodies = world.model.requests.map(({ body }) => JSON.stringify(body));
-      const client = join(dirname(process.env.FABRIC_BIN), "examples/bare_client");
-      return thousandAtOnce(world, () => output(world, client, [`${world.model.url}/v1/chat/completions`, "1000", ...bodies]));
-    } },
+    floor: [
+      { about: "a client that posts the same bytes and parses nothing", run: onExample("bare_client", (url, bodies) => [`${url}/chat/completions`, "1000", ...bodies]) },
+      { about: "the model library alone", run: onExample("library_client", (url, bodies) => [url, "1000", bodies[0]]) },
+    ],
   },
 
   search: {

@@ -10,7 +10,7 @@ import { elapsed, range, sum } from "../lib/figures.mjs";
 
 const RUNS = Number(process.env.FABRIC_BENCH_RUNS ?? 10_000);
 const PLACES = Number(process.env.FABRIC_BENCH_PLACES ?? 100);
-const MODEL_MS = Number(process.env.FABRIC_BENCH_MODEL_MS ?? 3000);
+const MODEL_MS = Number(process.env.FABRIC_BENCH_MODEL_MS ?? 5000);
 const STEERS = 200;
 const MS_PER_TICK = 10;
 
