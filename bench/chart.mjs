@@ -28,7 +28,7 @@ console.log([
   ...bars.map(({ name, ratio }, i) => {
     const y = TOP + ROW * i;
     const bar = `<rect x="${LEFT}" y="${y + 2}" width="${x(ratio) - LEFT}" height="${ROW - 5}" fill="#3b6ea5"/>`;
-    return text(LEFT - 8, y + 14, name, "end") + bar + text(x(ratio) + 5, y + 14, `${Number(ratio.toPrecision(2))}×`);
+    return text(LEFT - 8, y + 14, name, "end") + bar + text(x(ratio) + 5, y + 14, `${Number(ratio.toPrecision(3))}×`);
   }),
   "</svg>",
 ].join("\n"));
