@@ -1,6 +1,8 @@
 // Detached programs and questions to a person.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, readdirSync, readlinkSync } from "node:fs";
 import { command, holdStep, listed, open, reached, test } from "./harness/cli.mjs";
 import { launch, ownWorld, test as sessionTest } from "./harness/sessions.mjs";
 import { until } from "./harness/world.mjs";
@@ -80,4 +82,24 @@ sessionTest("a program detached from Pi asks there before it uses the shell, and
   pi.write({ type: "extension_ui_response", id: (await approval).id, value: "Allow once" });
   pi.write({ type: "extension_ui_response", id: (await typed).id, value: "and a person" });
   await pi.answered("from the shell and a person");
+});
+
+test("a resident host goes on when its starter is killed before it has answered", async (world) => {
+  const code = 'await pi.bash("sleep 1"); await pi.write("done", "yes");';
+  const starter = spawn(process.env.FABRIC_BIN, ["run", "--detach", "-e", code], { cwd: world.project, env: world.env, stdio: "ignore" });
+  const read = (path, how = readFileSync) => { try { return how(`/proc/${path}`, "utf8"); } catch { return ""; } };
+  const ended = once(starter, "exit");
+  const children = () => read(`${starter.pid}/task/${starter.pid}/children`).match(/\d+/g) ?? world.processes();
+  let resident;
+  // It spins, since the host answers within milliseconds.
+  for (const deadline = Date.now() + 30_000; !resident; assert.ok(Date.now() < deadline, "no resident host started")) {
+    resident = Number(children().find((pid) => read(`${pid}/cmdline`).includes("__resident")));
+  }
+  process.kill(resident, "SIGSTOP");
+  const input = read(`${resident}/fd/0`, readlinkSync);
+  await until("its whole input", () => [...read(`${starter.pid}/fd`, readdirSync)].every((fd) => read(`${starter.pid}/fd/${fd}`, readlinkSync) !== input));
+  starter.kill("SIGKILL");
+  await ended;
+  process.kill(resident, "SIGCONT");
+  assert.equal(await until("the program's end", () => world.file("done")), "yes");
 });

@@ -53,7 +53,8 @@ pub async fn serve_as_resident(
         None => host.join().await,
     };
     let joined = joined.map(|()| &host.id);
-    writeln!(std::io::stdout(), "{}", serde_json::to_string(&joined)?)?;
+    // The starter may have died meanwhile, and the work that this host has taken on does not need it.
+    _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(&joined)?);
     tokio::select! {
         () = host.idle() => {}
         () = host.store().await?.died(&host.id) => {}
