@@ -39,12 +39,16 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
   const launch = () => world.fabric(["run", "-e", work(`c${started++}`, 1e6)]);
   const inPi = async () => printed.push((await pi.call("fabric_exec", { code: work(`p${started++}`, 3) })).text);
   const lastReply = () => value('return (await mesh.read({ topic: "fabric.actor.output", limit: 1 }))[0]?.sequence ?? 0;');
+  let paid = 0;
+  // Taken as they come, since each holds the actor's whole conversation.
+  const countPaid = () => (paid += world.model.requests.splice(0).filter(({ turns }) => !turns.at(-1).text.includes("status%22%3A400")).length);
   await inPi();
   const before = footprint();
   for (let i = 0; i < COMMANDS; i++) live.push(launch());
   let replyAtLastKill = 0;
   for (let kills = 0; kills < KILLS; ) {
     await sleep(random(300));
+    countPaid();
     const [fate, place] = [random(10), random(COMMANDS)];
     if (fate < 6) {
       live[place].kill("SIGKILL");
@@ -84,14 +88,14 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
   assert.deepEqual(JSON.parse((await world.fabric(["run", "--json", "-"], { input: check })).stdout).value, []);
 
   // A killed host takes the replies of its last moments with it: those in flight, and those of one unsaved batch.
-  const refused = world.model.requests.filter(({ turns }) => turns.at(-1).text.includes("status%22%3A400")).length;
   const counted = (await command(world, "cost")).value.reduce((sum, { usage }) => sum + usage.cost, 0);
-  const uncounted = world.model.requests.length - refused - Math.round(((await pi.send({ type: "get_session_stats" })).assistantMessages * REPLY_COST + counted) / REPLY_COST);
+  const uncounted = countPaid() - Math.round(((await pi.send({ type: "get_session_stats" })).assistantMessages * REPLY_COST + counted) / REPLY_COST);
   assert.ok(uncounted >= 0 && uncounted <= 2 * (KILLS + COMMANDS), `${uncounted} replies are not counted`);
 
   assert.ok(after[0] <= before[0] + 8 && after[1] <= before[1] + 30, `descriptors and MB went from ${before} to ${after}`);
   await pi.agents.remove({ id: "clerk" });
   await pi.quit();
-  await until("every process to end", () => world.processes().length === 0, 40_000);
+  await until("every process to end", () => world.processes().length === 0, 40_000)
+    .catch(() => assert.fail(`left over: ${world.processes().map((pid) => readProc(pid, "cmdline").replaceAll("\0", " ").slice(0, 100))}`));
   t.diagnostic(`${keys.size} writes, ${answered.length} letters, ${outcomes.length} runs, ${cutOff.length} cut off, ${uncounted} replies uncounted`);
 });
