@@ -7,14 +7,23 @@ use rustix::process::Pid;
 pub fn marked(variable: &str) -> Vec<(Pid, u64)> {
     let assignment = format!("{variable}=");
     let mut environment = Vec::with_capacity(32 * 1024);
-    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes
-        .filter_map(|entry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-            read_environment(&entry.path(), &mut environment)?;
-            Some((pid, number_after(&assignment, &environment)?))
-        })
-        .collect()
+    let (mut seen, mut found) = (std::collections::HashSet::new(), Vec::new());
+    // A process may fork and exit between the listing and the read, so this goes on until a listing has nothing new.
+    for _ in 0..100 {
+        let known = seen.len();
+        for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+            if let Some(pid) = entry.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?))
+                && seen.insert(pid)
+                && read_environment(&entry.path(), &mut environment).is_some()
+            {
+                found.extend(number_after(&assignment, &environment).map(|number| (pid, number)));
+            }
+        }
+        if seen.len() == known {
+            break;
+        }
+    }
+    found
 }
 
 /// During an exec the environment reads as empty, so this waits for that to pass.
@@ -59,15 +68,22 @@ fn number_after(assignment: &str, environment: &[u8]) -> Option<u64> {
     str::from_utf8(&value[..digits]).ok()?.parse().ok()
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use std::os::unix::process::CommandExt;
+
+    use rustix::process::{Pid, Signal, kill_process_group};
+
     #[test]
-    fn a_process_is_found_while_it_changes_its_program() {
-        let (variable, again) = (format!("MARK_{}", fabric_api::new_id()), r#"exec sh -c "$0" "$0""#);
-        let mut shell =
-            std::process::Command::new("sh").args(["-c", again, again]).env(&variable, "7").spawn().unwrap();
-        let missed = (0..200).filter(|_| super::marked(&variable).is_empty()).count();
-        shell.kill().and_then(|()| shell.wait()).unwrap();
-        assert_eq!(missed, 0);
+    fn a_process_is_found_while_it_hands_over_to_another() {
+        for again in [r#"exec sh -c "$0" "$0""#, r#"sh -c "$0" "$0" &"#] {
+            let variable = format!("MARK_{}", fabric_api::new_id());
+            let mut command = std::process::Command::new("sh");
+            let mut shell = command.args(["-c", again, again]).env(&variable, "7").process_group(0).spawn().unwrap();
+            let missed = (0..100).filter(|_| super::marked(&variable).is_empty()).count();
+            kill_process_group(Pid::from_child(&shell), Signal::KILL).unwrap();
+            shell.wait().unwrap();
+            assert_eq!(missed, 0, "{again}");
+        }
     }
 }
