@@ -61,7 +61,11 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
       live[place].kill("SIGCONT");
     } else if (fate < 9 && (await lastReply()) > replyAtLastKill) {
       // A letter whose activation is cut off twice is given up, so the actor gets to answer between its deaths.
-      for (const pid of running(world, "__resident")) { try { process.kill(pid, "SIGKILL"); } catch { /* it has just ended */ } }
+      // All are stopped first, or one could adopt the actor between two kills.
+      const residents = running(world, "__resident");
+      for (const signal of ["SIGSTOP", "SIGKILL"]) {
+        for (const pid of residents) { try { process.kill(pid, signal); } catch { /* it has just ended */ } }
+      }
       replyAtLastKill = await lastReply();
       kills++;
     }
