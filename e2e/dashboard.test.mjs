@@ -15,7 +15,8 @@ const FAN_OUT = `
     agents.run({ name, task: script(step) })));
   await pi.write("ran.json", JSON.stringify(ran.map(({ status, text }) => [status, text])));`;
 
-const dashboard = (world, options) => openScreen(world, [process.env.FABRIC_BIN, "dashboard"], options);
+// A shell notes the exit status, which tmux sometimes misses.
+const dashboard = (world, options) => openScreen(world, ["sh", "-c", '"$0" dashboard; echo $? > status', process.env.FABRIC_BIN], options);
 
 async function startPi(world, ...flags) {
   const screen = openScreen(world, ["pi", "-e", process.env.FABRIC_PACKAGE, ...flags]);
@@ -77,7 +78,8 @@ for (const mode of ["fullscreen", "regular"]) {
     await screen.shows(/^╰.{78}╯$/m);
     await steerOneAndStopAnother(world, screen);
     screen.press("C-c");
-    assert.doesNotMatch(await screen.shows(/All over\./), /1 Activity|in bash/);
+    await screen.shows(/All over\./);
+    await screen.hides(/1 Activity|in bash/);
   }, { config: { agents: { maxConcurrent: 2 } } });
 }
 
@@ -91,7 +93,7 @@ test("fabric dashboard steers one child of another process and stops another", a
   assert.match(await screen.shows(/gamma +░+/, /\$0\.44 on mock\/a/), /✗ Review|! Review/);
   assert.match(screen.text("-e"), /\[3[1-6]m/);
   screen.press("q");
-  await until("the exit", () => screen.variable("pane_dead_status") === "0");
+  assert.equal(await until("the exit", () => world.file("status")), "0\n");
   assert.equal(screen.variable("alternate_on"), "0");
 });
 

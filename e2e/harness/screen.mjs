@@ -31,7 +31,7 @@ export function openScreen(world, argv, { name = "screen", width = 80, height = 
     paste: (pasted) => void (tmux("set-buffer", "--", pasted), pane("paste-buffer", "-p")),
     /** @type {(width: number, height: number) => void} */
     resize: (width, height) => void pane("resize-window", "-x", `${width}`, "-y", `${height}`),
-    /** One of tmux's variables, such as `pane_dead_status`. @type {(name: string) => string} */
+    /** One of tmux's variables, such as `alternate_on`. @type {(name: string) => string} */
     variable: (variable) => pane("display-message", "-p", `#{${variable}}`).trim(),
     /** Waits until all of these are on the screen, and gives the screen. @type {(...patterns: RegExp[]) => Promise<string>} */
     shows: (...patterns) => when(patterns.join(" and "), (shown) => patterns.every((pattern) => pattern.test(shown))),
