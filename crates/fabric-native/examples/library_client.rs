@@ -19,7 +19,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [url, count, body] = &arguments[..] else { return Err("usage: library_client BASE_URL COUNT BODY".into()) };
     let body: Value = serde_json::from_str(body)?;
-    let text = |index: usize| body["messages"][index]["content"].as_str().ok_or("BODY needs two messages of text");
+    let text = |index: usize| {
+        let content = &body["messages"][index]["content"];
+        content.as_str().or(content[0]["text"].as_str()).ok_or("BODY needs two messages of text")
+    };
     let opening = vec![Message::system(text(0)?), Message::user(text(1)?)];
     let tools = body["tools"].as_array().into_iter().flatten();
     let tools = tools.map(|tool| ToolDefinition::deserialize(&tool["function"]).map(Arc::new));
