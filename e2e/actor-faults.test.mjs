@@ -3,11 +3,11 @@ import assert from "node:assert/strict";
 import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { activations, actor, assertHas, directive, eventually, gate, launch, newest, outbox, ownWorld, quiet, said, start, test } from "./harness/sessions.mjs";
-import { put, script, sleep, until } from "./harness/world.mjs";
+import { put, running, script, sleep, until } from "./harness/world.mjs";
 
 const native = { config: { agents: { runner: "native" } } };
 const proc = (pid, file) => { try { return readFileSync(`/proc/${pid}/${file}`, "utf8"); } catch { return ""; } };
-const residents = (world) => world.processes().filter((pid) => proc(pid, "cmdline").includes("__resident"));
+const residents = (world) => running(world, "__resident");
 const piChildren = (world, main) => world.processes().filter((pid) => pid !== main.pid && proc(pid, "comm") === "pi\n");
 const kill = (pids) => pids.forEach((pid) => process.kill(pid, "SIGKILL"));
 const settled = (pi, id) => eventually("an idle actor", async () => (await pi.agents.actorStatus({ id })).status === "idle");

@@ -5,10 +5,10 @@ import { once } from "node:events";
 import { readFileSync, readdirSync, readlinkSync } from "node:fs";
 import { command, holdStep, listed, open, reached, test } from "./harness/cli.mjs";
 import { launch, ownWorld, test as sessionTest } from "./harness/sessions.mjs";
-import { until } from "./harness/world.mjs";
+import { running, until } from "./harness/world.mjs";
 
 const question = (world) => until("an open question", async () => (await command(world, "answer")).value[0]);
-const residents = (world) => world.processes().filter((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("__resident"));
+const residents = (world) => running(world, "__resident");
 
 async function killResidents(world, signal = "SIGKILL") {
   for (const pid of residents(world)) process.kill(pid, signal);

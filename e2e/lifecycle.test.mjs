@@ -1,8 +1,7 @@
 // Lifecycle events beyond mesh.test.mjs: each kind of source and target, restarts, and recall of past conversations.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { actor, eventually, gate, launch, ownWorld, start, test } from "./harness/sessions.mjs";
-import { script } from "./harness/world.mjs";
+import { running, script } from "./harness/world.mjs";
 
 const config = { agents: { runner: "native", notifyOnComplete: false } };
 const passive = { delivery: "steer", triggerTurn: false };
@@ -72,7 +71,7 @@ test("events wait for a closed target and resume with a killed source, each once
 test("events that a stalled host finds together with its session's death still arrive", async (t) => {
   const world = await ownWorld(t, { config });
   const source = await start(world);
-  const [host] = world.processes().filter((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[1] === "pi-host");
+  const [host] = running(world, "pi-host");
   const target = await start(world);
   await target.agents.subscribe({ from: source.id, events: ["pi.input"], ...passive });
   process.kill(host, "SIGSTOP");

@@ -6,7 +6,7 @@ import { describe } from "node:test";
 import { openScreen } from "./harness/screen.mjs";
 import { PIXEL, eventually, gate, launch, ownWorld, said, start, test, textOf } from "./harness/sessions.mjs";
 import { tmux, withoutTerminals } from "./harness/terminals.mjs";
-import { put, script, until } from "./harness/world.mjs";
+import { put, running, script, until } from "./harness/world.mjs";
 
 const lastRequest = (world) => world.model.requests.at(-1);
 const offered = (world) => lastRequest(world).body.tools.map((tool) => tool.function.name).sort();
@@ -18,12 +18,7 @@ const RELOAD = 'pi.registerCommand("again", { handler: (_, ctx) => ctx.reload() 
 const tool = (name) => `pi.registerTool({ name: "${name}", label: "", description: "Ships it. At length.",
   parameters: { type: "object", properties: { to: { type: "string" } }, required: ["to"] }, execute: async () => ({ content: [{ type: "text", text: "shipped" }] }) });`;
 
-function hosts(world) {
-  const isHost = (pid) => {
-    try { return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[1] === "pi-host"; } catch { return false; }
-  };
-  return world.processes().filter(isHost);
-}
+const hosts = (world) => running(world, "pi-host");
 
 async function answer(pi, value, work) {
   const asked = pi.next(isDialog);

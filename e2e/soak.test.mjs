@@ -5,7 +5,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import { test } from "node:test";
 import { command } from "./harness/cli.mjs";
 import { ownWorld, start } from "./harness/sessions.mjs";
-import { PRELUDE, sleep, until } from "./harness/world.mjs";
+import { PRELUDE, running, sleep, until } from "./harness/world.mjs";
 
 const KILLS = Number(process.env.SOAK_KILLS ?? 20);
 const COMMANDS = 3;
@@ -24,7 +24,6 @@ const work = (tag, rounds) => `${PRELUDE} for (let i = 0; i < ${rounds}; i++) {
 }`;
 
 const readProc = (pid, file) => { try { return readFileSync(`/proc/${pid}/${file}`, "utf8"); } catch { return ""; } };
-const running = (world, subcommand) => world.processes().filter((pid) => readProc(pid, "cmdline").split("\0")[1] === subcommand);
 
 test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 120_000 + KILLS * 5000 }, async (t) => {
   const world = await ownWorld(t, { config: { agents: { runner: "native", maxPerExecution: 1e6 }, mesh: { maxReadEvents: 1e6 } } });

@@ -33,6 +33,11 @@ export async function until(what, probe, timeoutMs = 20_000) {
   throw new Error(`timed out waiting for ${what}`);
 }
 
+/** Ids of a world's processes that run this subcommand of fabric, such as `pi-host`. */
+export const running = (world, subcommand) => world.processes().filter((pid) => {
+  try { return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[1] === subcommand; } catch { return false; }
+});
+
 /**
  * `extension` is the Pi package under test, `config` the global fabric.json, `files` the project's first commit.
  * Models: mock/a (default, sees images) and mock/b over OpenAI completions; other/c over Anthropic messages.
