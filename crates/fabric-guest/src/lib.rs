@@ -8,6 +8,7 @@ mod child;
 mod limits;
 mod process;
 mod sandbox;
+mod vigil;
 mod wire;
 
 pub use child::serve;

@@ -13,6 +13,7 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 
 use crate::limits::{MIB, SOURCE_DEPTH, VALUE_BYTES};
+use crate::vigil::Vigil;
 use crate::wire::{self, FromGuest, HEADER_BYTES, ToGuest};
 
 const READ_BYTES: usize = 16 << 10;
@@ -26,6 +27,9 @@ pub struct Process {
     outgoing: Vec<u8>,
     written: usize,
     last_words: Vec<u8>,
+    vigil: Vigil,
+    /// Whether a reply has gone out since the last wait.
+    has_replied: bool,
 }
 
 impl Process {
@@ -45,7 +49,8 @@ impl Process {
             .kill_on_drop(true)
             .spawn()?;
         let socket = UnixStream::from_std(ours)?;
-        Ok(Self { child, socket, incoming: BytesMut::new(), outgoing: Vec::new(), written: 0, last_words: Vec::new() })
+        let (incoming, outgoing, written, last_words, vigil, has_replied) = Default::default();
+        Ok(Self { child, socket, incoming, outgoing, written, last_words, vigil, has_replied })
     }
 
     pub fn is_alive(&mut self) -> bool {
@@ -54,6 +59,7 @@ impl Process {
 
     /// Writes what the socket takes now. [`Self::receive`] writes the rest.
     pub fn send(&mut self, message: &ToGuest) {
+        self.has_replied |= matches!(message, ToGuest::Reply { .. });
         wire::push_frame(&mut self.outgoing, message);
         let outcome = self.socket.try_write(&self.outgoing[self.written..]);
         self.wrote(outcome);
@@ -78,6 +84,9 @@ impl Process {
         loop {
             if let Some(message) = self.take_frame()? {
                 return Ok(message);
+            }
+            if std::mem::take(&mut self.has_replied) {
+                self.vigil.keep(&self.socket);
             }
             self.incoming.reserve(READ_BYTES / 2);
             let (mut reader, mut writer) = self.socket.split();

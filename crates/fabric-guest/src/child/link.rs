@@ -11,6 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::value::RawValue;
 
 use super::platform::exit;
+use crate::vigil::Vigil;
 use crate::wire::{self, FromGuest, HEADER_BYTES, ToGuest};
 
 pub type Json = Box<RawValue>;
@@ -46,6 +47,13 @@ impl Link {
         let mut body = vec![0; wire::body_length(header)];
         read(&mut body);
         serde_json::from_slice(&body).expect("the host is the same version of Fabric")
+    }
+
+    pub fn receive_reply(&self, vigil: &mut Vigil) -> ToGuest {
+        if self.0.borrow().buffer().is_empty() {
+            vigil.keep(self.0.borrow().get_ref());
+        }
+        self.receive()
     }
 
     pub fn receive_until(&self, deadline: Instant) -> Option<ToGuest> {

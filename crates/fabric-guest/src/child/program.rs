@@ -14,6 +14,7 @@ use super::link::{Json, Link};
 use super::source_map::Compiled;
 use super::{json, surface, web};
 use crate::limits::{CALLS_IN_FLIGHT, DEFAULT_MEMORY, MIB, PRINTED_BYTES};
+use crate::vigil::Vigil;
 use crate::wire::{FromGuest, Program, ToGuest};
 
 struct State {
@@ -128,7 +129,7 @@ impl Stage {
 
         let main: Promise = main.call(())?;
         let (resolve, reject, fire) = (hook("resolve")?, hook("reject")?, hook("fire")?);
-        let link = self.state.borrow().link.clone();
+        let (link, mut vigil) = (self.state.borrow().link.clone(), Vigil::default());
         let run_jobs = || {
             ctx.drain_jobs().map_err(|job| job.into_value(ctx).map_or_else(|fault| fault, |thrown| ctx.throw(thrown)))
         };
@@ -139,7 +140,7 @@ impl Stage {
             let next_timer = self.state.borrow().timers.next_due().filter(|_| is_running());
             let message = match next_timer {
                 Some(due) => link.receive_until(due),
-                None if self.state.borrow().in_flight > 0 => Some(link.receive()),
+                None if self.state.borrow().in_flight > 0 => Some(link.receive_reply(&mut vigil)),
                 None => break,
             };
             if let Some(ToGuest::Ping) = message {

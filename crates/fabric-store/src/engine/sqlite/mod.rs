@@ -75,8 +75,10 @@ impl Sqlite {
             receiver: OnceLock::new(),
             closed: AtomicBool::default(),
         });
+        // A checkpoint waits twice for the disk, however little it copies, so the log first grows to about its limit.
         let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
-                       PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216";
+                       PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216;
+                       PRAGMA wal_autocheckpoint = 4000";
         sqlite.when_unlocked(|connection| connection.execute_batch(pragmas)).await?;
         sqlite.migrate().await?;
         Ok(sqlite)
