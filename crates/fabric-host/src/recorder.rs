@@ -14,11 +14,14 @@ use crate::runs::Run;
 use crate::{Host, Program};
 
 const PAUSE: Duration = Duration::from_millis(50);
+/// A killed host loses what is unsaved, so a cost waits only for the end of its run, if that comes at once.
+const PAUSE_WITH_COST: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(crate) struct Recorder {
     unsaved: Mutex<Unsaved>,
     dirty: Notify,
+    charged: Notify,
     /// Holds the batch that is being saved, or that could not be.
     batch: Arc<tokio::sync::Mutex<Progress>>,
 }
@@ -64,6 +67,7 @@ impl Recorder {
 
     pub fn charge(&self, charge: Charge, limits: Arc<[Limit]>) {
         self.unsaved.lock().charges.push((charge, limits));
+        self.charged.notify_one();
         self.dirty.notify_one();
     }
 
@@ -109,7 +113,9 @@ pub(crate) async fn keep_saving(host: Arc<Host>) -> Result<()> {
     let store = host.store().await?;
     loop {
         host.recorder.dirty.notified().await;
-        tokio::time::sleep(PAUSE).await;
+        if tokio::time::timeout(PAUSE, host.recorder.charged.notified()).await.is_ok() {
+            tokio::time::sleep(PAUSE_WITH_COST).await;
+        }
         if host.recorder.save(store).await.is_err() {
             host.recorder.dirty.notify_one();
         }
