@@ -91,6 +91,16 @@ describe("the host", () => {
     });
   }
 
+  test("is not started by a Pi that lacks what it needs, which says to update and keeps its own tools", async (t) => {
+    const world = await ownWorld(t, { extension: undefined });
+    put(join(world.root, "older.ts"), `import fabric from ${JSON.stringify(join(process.env.FABRIC_PACKAGE, "pi/index.ts"))};
+      export default (pi) => fabric({ ...pi, getPendingNamespaces: undefined });`);
+    const pi = await launch(world, ["-e", join(world.root, "older.ts")]);
+    assert.equal((await pi.call("read", { path: "README.md" })).text, "demo\n");
+    assert.deepEqual([offered(world), hosts(world)], [["bash", "edit", "read", "write"], []]);
+    assert.match(notifications(pi), /too old.*pi update/);
+  });
+
   test("that keeps dying gives the model Pi's tools back, until the session is resumed", async (t) => {
     const world = await ownWorld(t);
     const pi = await start(world);
@@ -177,6 +187,15 @@ describe("the model", () => {
     assert.deepEqual([details.callCount, details.calls.length, details.calls.at(-1).ref], [61, 50, "pi.bash"]);
     const cards = pi.events.filter((event) => event.type === "tool_execution_update" && event.toolName === "fabric_exec");
     assert.match(JSON.stringify(cards.map((event) => event.partialResult.details.card)), /count.*… pi\.bash sleep 0\.5/);
+  });
+
+  test("gets an agent's failure as a result, which the card does not tick", async (t) => {
+    const pi = await launch(await ownWorld(t, { config: { agents: { runner: "native", notifyOnComplete: false } } }));
+    await pi.exec(`const task = script({ status: 400 });
+      await agents.run({ name: "good", task: "hi" }); await agents.run({ name: "bad", task }); await agents.wait({ id: (await agents.spawn({ name: "late", task })).id });`);
+    const { details, isError } = (await pi.messages()).findLast((message) => message.role === "toolResult");
+    const calls = details.card.flatMap(({ text }) => text.match(/^. agents\.\w+/) ?? []);
+    assert.deepEqual([isError, calls], [false, ["✓ agents.run", "✗ agents.run", "✓ agents.spawn", "✗ agents.wait"]]);
   });
 
   test("reaches Pi's own MCP servers, even a slow one, through programs only", async (t) => {

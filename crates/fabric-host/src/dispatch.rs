@@ -152,7 +152,7 @@ impl Call {
         let trace = spec.risk.map(|_| program.trace(reference, &arguments));
         let result = program.unless_given_up(spec, handler(self, &arguments)).await;
         if let Some(trace) = trace {
-            trace.finish(result.as_ref().err());
+            trace.finish(spec.name, &result);
         }
         result
     }

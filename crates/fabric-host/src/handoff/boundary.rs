@@ -127,7 +127,7 @@ async fn trajectory(call: &Call, executor: &str, result: &Value, held: &HookCall
         Planned::new(call, handoff).await?.run(call, result.clone(), &held.aborted).await
     };
     let outcome = Box::pin(outcome).await;
-    trace.finish(outcome.as_ref().err());
+    trace.finish_run(&outcome);
     outcome
 }
 

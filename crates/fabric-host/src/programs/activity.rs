@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use fabric_api::actions::agents;
 use fabric_api::actions::tools::Progress;
 use fabric_api::actions::workflow::{Configure, Event, Item, ItemStatus, Level, Phase, PhaseMark};
-use fabric_api::text::{clip, head};
-use fabric_api::{Activity, CallTrace, Error, FeedLine, Result, bail, error, now};
+use fabric_api::text::{clip, head, word};
+use fabric_api::{Action, Activity, CallTrace, Error, FeedLine, Result, RunRecord, RunStatus, bail, error, now};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Program;
 use crate::dispatch::{Call, Perform};
@@ -85,8 +87,22 @@ pub(crate) struct Trace<'a> {
 }
 
 impl Trace<'_> {
-    pub fn finish(mut self, error: Option<&Error>) {
-        self.error = error.map(|error| excerpt(&error.message));
+    pub fn finish(mut self, action: &str, result: &Result<Box<RawValue>>) {
+        match result {
+            Ok(record) if [agents::Run::NAME, agents::Wait::NAME].contains(&action) => {
+                self.finish_run(&serde_json::from_str(record.get()).map_err(Error::from));
+            }
+            _ => self.error = result.as_ref().err().map(|error| excerpt(&error.message)),
+        }
+    }
+
+    /// A call that waits for an agent succeeds even when the agent does not, but is not shown so.
+    pub fn finish_run(mut self, result: &Result<RunRecord>) {
+        self.error = match result {
+            Ok(RunRecord { handle, error, .. }) => (handle.status.has_ended() && handle.status != RunStatus::Completed)
+                .then(|| excerpt(error.as_ref().unwrap_or(&word(&handle.status)))),
+            Err(error) => Some(excerpt(&error.message)),
+        };
     }
 }
 
