@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, before, describe, it } from "node:test";
-import { createWorld, put, script, until } from "./harness/world.mjs";
+import { createWorld, put, running, script, until } from "./harness/world.mjs";
 
 const extension = process.env.FABRIC_PACKAGE;
 assert.ok(extension, "set FABRIC_PACKAGE to the Pi package under test");
@@ -304,11 +304,28 @@ suite("mcp", {
     await assert.rejects(pi.run(`return await mcp.call({ server: "nowhere", tool: "x" })`), /nowhere/);
   });
 
+  test("later sessions' prompts name a used server's tools without starting it, unless --tools leaves out bash", async () => {
+    const prompt = () => world.model.requests.at(-1).turns.find(({ role }) => role === "system").text;
+    await pi.run("return mcp.my_calc.add_numbers({ a: 1, b: 1 })");
+    await pi.run("return 1");
+    assert.match(prompt(), /gives: my_calc/);
+
+    const servers = () => running(world, mcpServer().args[0]);
+    const [started, later] = [servers(), await world.pi()];
+    await later.run("return 1");
+    assert.match(prompt(), /mcp\.my_calc\.add_numbers\(\{a: number, b: number\}\): Adds two numbers\nmcp\.my_calc\.fail/);
+    assert.deepEqual([started.length, servers()], [1, started]);
+
+    const limited = await world.pi(["--tools", "read,fabric_exec"]);
+    await assert.rejects(limited.run("return mcp.my_calc.add_numbers({ a: 1, b: 1 })"), /calling an MCP server needs `bash`/);
+    assert.doesNotMatch(prompt(), /my_calc/);
+  });
+
   test("a recursive agent reaches a server only with bash, and an actor with `requires`", async () => {
     const task = script({ tool: "fabric_exec", args: { code: "return `sum ${(await mcp.my_calc.add_numbers({ a: 2, b: 3 })).text}`" } }, { say: "$tool" });
     const textOf = async (request) => (await pi.run(`return await agents.run(${JSON.stringify({ task, recursive: true, ...request })})`)).text;
     for (const runner of ["native", "pi"]) {
-      assert.match(await textOf({ runner, tools: ["read"] }), /needs `bash` to call an MCP server/);
+      assert.match(await textOf({ runner, tools: ["read"] }), /calling an MCP server needs `bash`/);
       assert.match(await textOf({ runner }), /sum 5/);
     }
     const adder = { name: "adder", instructions: "Add.", runner: "native", tools: [], requires: ["mcp.my_calc.add_numbers"] };

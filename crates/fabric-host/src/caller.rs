@@ -81,12 +81,12 @@ impl Caller {
         })
     }
 
-    /// A server can do whatever a command can, so an agent needs `bash` for Fabric's own, or an actor's `requires`.
+    /// A server can do whatever a command can, so a caller needs `bash` for Fabric's own, or an actor's `requires`.
     pub(crate) fn require_servers(&self) -> Result<()> {
-        if self.is_root() || self.surface.is_some() {
+        if self.surface.is_some() {
             return Ok(());
         }
-        self.require_tool("bash").map_err(|fault| fault.context("an agent needs `bash` to call an MCP server"))
+        self.require_tool("bash").map_err(|fault| fault.context("calling an MCP server needs `bash`"))
     }
 
     pub(crate) fn require_tool(&self, tool: &str) -> Result<()> {

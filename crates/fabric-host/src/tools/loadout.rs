@@ -1,10 +1,12 @@
 //! What Main's model sees of a Pi session's tools: which are hidden, and how programs reach them.
 
 use fabric_api::actions::pi::CORE_TOOLS;
+use fabric_api::actions::tools::ActionInfo;
 use fabric_api::pi_wire::{Preparation, ToolList};
 use fabric_api::settings::Settings;
 use fabric_api::text::clip;
 use fabric_tools::mcp::property_name;
+use serde_json::Value;
 
 use super::mcp::split;
 use super::session::MCP_PREFIX;
@@ -15,6 +17,9 @@ const SEARCH_TOOLS: [&str; 3] = ["grep", "find", "ls"];
 /// Pi's own ways to reach other tools. They would lead round Fabric's approvals.
 const REACHING_TOOLS: [&str; 2] = ["codemode", "tool_search"];
 const MAX_LISTING_CHARS: usize = 6000;
+
+/// A tool's reference, parameters and description.
+type Listed<'a> = (String, &'a Value, &'a str);
 
 impl Host {
     /// Holds programs and children to the tools that the session itself may use.
@@ -34,9 +39,15 @@ impl Host {
             return Preparation { guidance, ..Preparation::default() };
         }
         let settings = self.settings().unwrap_or_default();
-        let mut servers = self.configured_servers();
+        let (mut servers, mut remembered) = (Vec::new(), Vec::new());
+        for (name, actions) in self.configured_servers() {
+            match actions.filter(|actions| !actions.is_empty()) {
+                Some(actions) => remembered.extend(actions),
+                None => servers.push(name),
+            }
+        }
         servers.extend(pending.iter().filter_map(|namespace| Some(namespace.strip_prefix(MCP_PREFIX)?.to_owned())));
-        let mut section = section(&settings, tools, &servers);
+        let mut section = section(&settings, tools, &remembered, &servers);
         // Pi lists its servers in a section of its own, after ours, as if codemode were still there.
         let has_pi_servers = !pending.is_empty() || tools.iter().any(|tool| split(tool).is_some());
         if let Some(section) = section.as_mut().filter(|_| has_pi_servers && settings.full_code_mode) {
@@ -69,7 +80,12 @@ fn hiding(settings: &Settings, tools: &[SessionTool]) -> Preparation {
     preparation
 }
 
-fn section(settings: &Settings, tools: &[SessionTool], servers: &[String]) -> Option<String> {
+fn section(
+    settings: &Settings,
+    tools: &[SessionTool],
+    remembered: &[ActionInfo],
+    servers: &[String],
+) -> Option<String> {
     let reference = |tool: &SessionTool| match split(tool) {
         Some((server, name)) => {
             settings.mcp.enabled.then(|| format!("mcp.{}.{}", property_name(server), property_name(name)))
@@ -77,7 +93,9 @@ fn section(settings: &Settings, tools: &[SessionTool], servers: &[String]) -> Op
         None => settings.full_code_mode.then(|| format!("extensions.{}", property_name(&tool.name))),
     };
     let added = tools.iter().filter(|tool| tool.is_callable() && !CORE_TOOLS.contains(&tool.name.as_str()));
-    let mut added: Vec<(String, &SessionTool)> = added.filter_map(|tool| Some((reference(tool)?, tool))).collect();
+    let added = added.filter_map(|tool| Some((reference(tool)?, &tool.parameters, &*tool.description)));
+    let remembered = remembered.iter().map(|tool| (tool.reference.clone(), &tool.input_schema, &*tool.description));
+    let mut added: Vec<Listed> = added.chain(remembered).collect();
     added.sort_by(|a, b| a.0.cmp(&b.0));
 
     let mut parts = Vec::new();
@@ -95,34 +113,32 @@ fn section(settings: &Settings, tools: &[SessionTool], servers: &[String]) -> Op
 }
 
 /// As much of each tool as fits: its signature and purpose, its signature, or its name.
-fn listing(tools: &[(String, &SessionTool)]) -> String {
-    let lines = |line: &dyn Fn(&str, &SessionTool) -> String| {
-        tools.iter().map(|(reference, tool)| line(reference, tool)).collect::<Vec<_>>().join("\n")
-    };
-    let described = lines(&|reference, tool| format!("{reference}({}): {}", signature(tool), purpose(tool)));
-    let signatures = lines(&|reference, tool| format!("{reference}({})", signature(tool)));
+fn listing(tools: &[Listed]) -> String {
+    let lines = |line: &dyn Fn(&Listed) -> String| tools.iter().map(line).collect::<Vec<_>>().join("\n");
+    let described =
+        lines(&|(reference, schema, text)| format!("{reference}({}): {}", signature(schema), purpose(text)));
+    let signatures = lines(&|(reference, schema, _)| format!("{reference}({})", signature(schema)));
     [described, signatures].into_iter().find(|text| text.len() <= MAX_LISTING_CHARS).unwrap_or_else(|| {
-        let names = lines(&|reference, _| reference.into());
+        let names = lines(&|(reference, ..)| reference.clone());
         format!("{}\ntools.search(\"words\") finds these with their parameters.", clip(&names, MAX_LISTING_CHARS))
     })
 }
 
-fn signature(tool: &SessionTool) -> String {
-    let required = tool.parameters["required"].as_array();
-    let parameter = |(key, schema): (&String, &serde_json::Value)| {
+fn signature(schema: &Value) -> String {
+    let required = schema["required"].as_array();
+    let parameter = |(key, schema): (&String, &Value)| {
         let mark = if required.is_some_and(|keys| keys.iter().any(|required| required == key)) { "" } else { "?" };
         let choices = schema["enum"].as_array().filter(|choices| choices.len() <= 8);
         let choices = choices.map(|choices| choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | "));
         let kind = choices.or(schema["type"].as_str().map(str::to_owned));
         format!("{key}{mark}{}", kind.map(|kind| format!(": {kind}")).unwrap_or_default())
     };
-    let parameters: Vec<String> =
-        tool.parameters["properties"].as_object().into_iter().flatten().map(parameter).collect();
+    let parameters: Vec<String> = schema["properties"].as_object().into_iter().flatten().map(parameter).collect();
     format!("{{{}}}", parameters.join(", "))
 }
 
-fn purpose(tool: &SessionTool) -> String {
-    let first_line = tool.description.trim().lines().next().unwrap_or_default();
+fn purpose(description: &str) -> String {
+    let first_line = description.trim().lines().next().unwrap_or_default();
     clip(first_line.split(". ").next().unwrap_or_default(), 120).into()
 }
 
@@ -150,15 +166,15 @@ mod tests {
         let expected = "fabric_exec programs can also call:\n\
             extensions.ship_it({to: \"a\" | \"b\", dry?: boolean}): Ships\n\
             mcp.my_db.query({to: \"a\" | \"b\", dry?: boolean}): Ships";
-        assert_eq!(section(&Settings::default(), &tools, &[]).unwrap(), expected);
+        assert_eq!(section(&Settings::default(), &tools, &[], &[]).unwrap(), expected);
         tools.reverse();
-        assert_eq!(section(&Settings::default(), &tools, &[]).unwrap(), expected);
+        assert_eq!(section(&Settings::default(), &tools, &[], &[]).unwrap(), expected);
     }
 
     #[test]
     fn the_section_stays_short_with_a_thousand_tools() {
         let tools: Vec<_> = (0..1000).map(|i| tool(&format!("tool{i}"), "direct")).collect();
-        assert!(section(&Settings::default(), &tools, &[]).unwrap().len() < MAX_LISTING_CHARS + 200);
+        assert!(section(&Settings::default(), &tools, &[], &[]).unwrap().len() < MAX_LISTING_CHARS + 200);
     }
 
     #[test]

@@ -41,22 +41,23 @@ impl Host {
             return Ok(servers.clone());
         }
         let (files, directory) = (self.server_files()?, self.config.project().config_dir.clone());
+        let memos = self.config.project().agent_dir.join("fabric/mcp");
         let timeout = Duration::from_millis(settings.mcp.call_timeout_ms);
         let host = Arc::downgrade(&self.arc());
         let on_state = Box::new(move |server: &str, state: &str| {
             host.upgrade().inspect(|host| host.announce_component("mcp", server, state));
         });
-        let started = Servers::new(files, directory, self.command_env(&self.caller())?, timeout, on_state);
+        let started = Servers::new(files, directory, memos, self.command_env(&self.caller())?, timeout, on_state);
         Ok(servers.insert(Arc::new(started)).clone())
     }
 
-    /// The names of Fabric's own servers, if any file declares some. It connects to none.
-    pub(super) fn configured_servers(&self) -> Vec<String> {
-        if !self.server_files().is_ok_and(|files| files.iter().any(|file| file.exists())) {
+    /// Those of Fabric's own servers that the session may call, with their tools where these are remembered.
+    pub(super) fn configured_servers(&self) -> Vec<(String, Option<Vec<ActionInfo>>)> {
+        let has_files = self.server_files().is_ok_and(|files| files.iter().any(|file| file.exists()));
+        if !has_files || self.caller().require_servers().is_err() {
             return Vec::new();
         }
-        let servers = self.servers().and_then(|servers| servers.list()).unwrap_or_default();
-        servers.into_iter().map(|server| server.name).collect()
+        self.servers().and_then(|servers| servers.remembered()).unwrap_or_default()
     }
 
     /// Pi does not say how it reaches a server, but its `mcp.json` files do.

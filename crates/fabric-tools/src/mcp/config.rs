@@ -1,6 +1,7 @@
 //! Server definitions, from `mcporter.json` or `mcp.register`. Placeholders stay as written until a connection is made.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -20,6 +21,8 @@ pub struct Definition {
     pub description: Option<String>,
     pub address: Address,
     pub filter: Filter,
+    /// Stands for the entry and its file. A registered server has none.
+    pub fingerprint: Option<u64>,
 }
 
 /// Which tools may be listed and called, by their exact names or their property names.
@@ -121,10 +124,12 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, Option<Definition>>> {
         description: None,
         address: Address::Broken(fault.context(path.display())),
         filter: Filter::Except(Vec::new()),
+        fingerprint: None,
     };
     let define = |(name, entry): (String, Value)| {
         let is_on = entry["disabled"] != true && entry["enabled"] != false;
-        (name, is_on.then(|| Definition::written(entry).unwrap_or_else(broken)))
+        let fingerprint = Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((path, &name, entry.to_string())));
+        (name, is_on.then(|| Definition::written(entry).map_or_else(broken, |read| Definition { fingerprint, ..read })))
     };
     Ok(file.unwrap_or_default().mcp_servers.into_iter().map(define).collect())
 }
@@ -184,7 +189,7 @@ impl TryFrom<Entry> for Definition {
             if let Some(token) = entry.bearer_token_env.map(|name| format!("${{{name}}}")).or(entry.bearer_token) {
                 headers.insert("Authorization".into(), format!("Bearer {token}"));
             }
-            return Ok(Self { description, filter, address: Address::Http { url, headers } });
+            return Ok(Self { description, filter, fingerprint: None, address: Address::Http { url, headers } });
         }
         let mut line: Option<String> = None;
         let words = match entry.command {
@@ -198,6 +203,7 @@ impl TryFrom<Entry> for Definition {
         let mut words = words.into_iter();
         let Some(program) = words.next() else { bail!(Invalid, "a server needs `command` or `baseUrl`") };
         Ok(Self {
+            fingerprint: None,
             description,
             filter,
             address: Address::Stdio { program, args: words.chain(args).collect(), line, cwd, env },

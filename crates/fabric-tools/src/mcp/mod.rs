@@ -5,6 +5,7 @@
 
 mod config;
 mod connection;
+mod memo;
 mod names;
 mod placeholders;
 mod result;
@@ -27,6 +28,7 @@ use serde_json::{Map, Value};
 
 use self::config::Definition;
 pub use self::config::{faults, user_file};
+use self::memo::Memo;
 pub use self::names::property_name;
 pub use self::result::result_of;
 use self::server::Server;
@@ -46,6 +48,7 @@ pub struct Servers {
 /// What all servers share.
 struct Context {
     cwd: PathBuf,
+    memos: PathBuf,
     env: Vec<(String, String)>,
     timeout: Duration,
     on_state: OnState,
@@ -53,19 +56,27 @@ struct Context {
 
 impl Servers {
     /// `files` are in mcporter's format. They may be absent, and a later one wins. `env` is added to each server's
-    /// environment. `timeout` bounds a connection attempt, and then each request.
+    /// environment. `timeout` bounds a connection attempt, and then each request. `memos` is a directory for
+    /// [`Self::remembered`].
     pub fn new(
         files: Vec<PathBuf>,
         cwd: PathBuf,
+        memos: PathBuf,
         env: Vec<(String, String)>,
         timeout: Duration,
         on_state: OnState,
     ) -> Self {
-        Self { files, context: Arc::new(Context { cwd, env, timeout, on_state }), table: Mutex::default() }
+        Self { files, context: Arc::new(Context { cwd, memos, env, timeout, on_state }), table: Mutex::default() }
     }
 
     pub fn list(&self) -> Result<Vec<ServerInfo>> {
         self.with_table(|table| Ok(table.values().map(|server| server.info()).collect()))
+    }
+
+    /// Each server, with the tools that it had when an earlier session used it. It connects to none.
+    pub fn remembered(&self) -> Result<Vec<(String, Option<Vec<ActionInfo>>)>> {
+        let recall = |server: &Arc<Server>| (server.name.clone(), server.memo.as_ref().and_then(Memo::recall));
+        self.with_table(|table| Ok(table.values().map(recall).collect()))
     }
 
     pub async fn tools(&self, server: &str) -> Result<Vec<ActionInfo>> {
@@ -84,16 +95,19 @@ impl Servers {
                 namespace: Some(server.name.clone()),
             }
         };
-        Ok(tools
-            .iter()
-            .filter(|tool| server.definition.filter.check(&tool.name, &tools).is_ok())
-            .map(describe)
-            .collect())
+        let allowed = tools.iter().filter(|tool| server.definition.filter.check(&tool.name, &tools).is_ok());
+        let actions: Vec<_> = allowed.map(describe).collect();
+        // Without a memo, a prompt still names the server.
+        _ = server.memo.as_ref().map(|memo| memo.write(&actions));
+        Ok(actions)
     }
 
     /// Takes exact names or property names. Dropping the future tells the server to cancel.
     pub async fn call(&self, server: &str, tool: &str, args: Map<String, Value>) -> Result<McpResult> {
         let server = self.server(server)?;
+        if server.memo.as_ref().is_some_and(Memo::is_due) {
+            self.tools(&server.name).await?;
+        }
         let filter = &server.definition.filter;
         result_of(server.request(|connection| async move { connection.call(tool, args, filter).await }).await?)
     }

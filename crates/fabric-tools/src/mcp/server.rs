@@ -15,12 +15,14 @@ use tokio_util::task::TaskTracker;
 use super::Context;
 use super::config::{Address, Definition};
 use super::connection::{Connection, Launch};
+use super::memo::Memo;
 
 type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>>>>;
 
 pub struct Server {
     pub name: String,
     pub definition: Definition,
+    pub memo: Option<Memo>,
     directory: PathBuf,
     context: Arc<Context>,
     attempt: Mutex<Option<Attempt>>,
@@ -31,7 +33,8 @@ pub struct Server {
 impl Server {
     pub fn new(name: String, definition: Definition, directory: PathBuf, context: &Arc<Context>) -> Arc<Self> {
         let (attempt, closing, tasks) = Default::default();
-        Arc::new(Self { name, definition, directory, context: context.clone(), attempt, closing, tasks })
+        let memo = definition.fingerprint.map(|hash| Memo::new(context.memos.join(format!("{hash:016x}.json"))));
+        Arc::new(Self { name, definition, memo, directory, context: context.clone(), attempt, closing, tasks })
     }
 
     pub fn info(&self) -> ServerInfo {

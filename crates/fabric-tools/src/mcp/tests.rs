@@ -35,6 +35,7 @@ impl World {
         let servers = Servers::new(
             ["home.json", "absent.json", "config/mcporter.json"].map(Into::into).into(),
             project.cwd.clone(),
+            project.cwd.join("memos"),
             vec![("KEY".into(), "secret".into()), ("WHOLE".into(), "Bearer secret".into())],
             timeout,
             Box::new(move |server, now| _ = state.send(format!("{server} {now}"))),
