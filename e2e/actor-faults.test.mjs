@@ -207,3 +207,16 @@ test("slash commands show, change, copy and remove an actor, and its cost is in 
   await pi.command("/fabric remove two words");
   assert.match(await pi.command("/fabric actors"), /no actors/);
 });
+
+test("an event that a held-up host reads late still shows the conversation as it was then", async (t) => {
+  const world = await ownWorld(t, native);
+  const pi = await start(world);
+  await pi.agents.create(actor("witness", [{ say: "seen" }], { events: ["input"], coalesce: false }));
+  const [host] = running(world, "pi-host");
+  process.kill(host, "SIGSTOP");
+  for (const word of ["first", "second"]) await pi.prompt(`the ${word} remark`);
+  process.kill(host, "SIGCONT");
+  await until("both activations", () => activations(world, "witness").length === 2);
+  const remarks = (request) => [...new Set(newest(request).match(/\w+(?= remark)/g))].sort().join();
+  assert.deepEqual(activations(world, "witness").map(remarks), ["first", "first,second"]);
+});

@@ -79,11 +79,13 @@ export class Events {
 
   private send(name: string, payload: PiEvent): void {
     if (!this.observed.has(name)) return;
+    const { ctx } = this.session;
+    const event = { type: "event", name, position: ctx.sessionManager.getLeafId() ?? "", idle: ctx.isIdle() } as const;
     try {
-      this.session.tell({ type: "event", name, payload });
+      this.session.tell({ ...event, payload });
     } catch {
       // Another extension has put something into the event that JSON cannot hold.
-      this.session.tell({ type: "event", name, payload: { type: payload.type } });
+      this.session.tell({ ...event, payload: { type: payload.type } });
     }
   }
 }

@@ -79,8 +79,8 @@ const handlers: Handlers = {
 
   appendEntry: ({ pi }, { customType, data }) => pi.appendEntry(customType, data),
 
-  branch({ ctx }, { last }) {
-    const entries = ctx.sessionManager.getBranch();
+  branch({ ctx }, { last, until }) {
+    const entries = ctx.sessionManager.getBranch(until);
     if (last === undefined) return entries;
     const messages = entries.filter((entry) => entry.type === "message" && entry.message.role !== "system");
     return messages.slice(Math.max(messages.length - last, 0));

@@ -7,7 +7,7 @@ export type FromPi =
   | { type: "reloaded" }
   | { type: "state" } & MainState
   | { type: "tools" } & ToolList
-  | { type: "event"; name: string; payload: any }
+  | { type: "event" } & SessionEvent
   | { type: "hook"; name: string; payload: any; aborted: boolean }
   | { type: "prepare" }
   | { type: "exec"; callId: string; arguments: any }
@@ -51,6 +51,15 @@ export type ToolList = {
   pending: string[];
 };
 
+export type SessionEvent = {
+  /** One of Pi's event names, or `tool_error`. */
+  name: string;
+  payload: any;
+  /** Where the conversation stood, in the front end's own terms. It may have gone on by the time that this is read. */
+  position?: string;
+  idle: boolean;
+};
+
 export type ScreenInput =
   | { kind: "key"; name: string }
   | { kind: "paste"; text: string }
@@ -75,7 +84,12 @@ export type ToPi =
   | { type: "setThinking"; level: Thinking }
   | { type: "appendUsage"; usage: Usage }
   | { type: "appendEntry"; customType: string; data: any }
-  | { type: "branch"; last?: number }
+  | {
+    type: "branch";
+    last?: number;
+    /** An event's `position`, past which nothing is given. */
+    until?: string;
+  }
   | { type: "position" }
   | { type: "modelFamily"; key: string }
   | { type: "compact"; instructions?: string; given?: GivenSummary };

@@ -41,10 +41,7 @@ pub enum FromPi {
     Reloaded,
     State(MainState),
     Tools(ToolList),
-    Event {
-        name: String,
-        payload: Value,
-    },
+    Event(SessionEvent),
     /// The reply is the handler's result, or null.
     Hook {
         name: String,
@@ -88,6 +85,16 @@ pub struct Start {
     pub approved: bool,
     /// Whether Pi was started with a flag that limits its tools.
     pub limits_tools: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct SessionEvent {
+    /// One of Pi's event names, or `tool_error`.
+    pub name: String,
+    pub payload: Value,
+    /// Where the conversation stood, in the front end's own terms. It may have gone on by the time that this is read.
+    pub position: Option<String>,
+    pub idle: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -205,6 +212,8 @@ pub enum ToPi {
     /// The reply is the entries of the session's branch, oldest first: all, or the `last` ones that are messages.
     Branch {
         last: Option<usize>,
+        /// An event's `position`, past which nothing is given.
+        until: Option<String>,
     },
     /// The reply is a `Position`.
     Position,

@@ -32,11 +32,11 @@ pub trait FrontEnd: Send + Sync {
         self.session().is_some()
     }
 
-    /// Main's last messages in Pi's form, oldest first, as far as they are known.
-    async fn recent_messages(&self, count: usize) -> Vec<Value> {
+    /// Main's last messages up to an event's `position`, in Pi's form and oldest first, as far as they are known.
+    async fn recent_messages(&self, count: usize, until: Option<String>) -> Vec<Value> {
         match self.session() {
             // A session that is closing no longer answers.
-            Some(session) => session.recent_messages(count).await.unwrap_or_default(),
+            Some(session) => session.recent_messages(count, until).await.unwrap_or_default(),
             None => Vec::new(),
         }
     }
@@ -83,8 +83,9 @@ pub trait Session: Send + Sync {
     }
 
     /// The last `count` messages of the session's branch as Pi has them, oldest first.
-    async fn recent_messages(&self, count: usize) -> Result<Vec<Value>> {
-        let entries: Vec<Value> = serde_json::from_value(self.request(ToPi::Branch { last: Some(count) }).await?)?;
+    async fn recent_messages(&self, count: usize, until: Option<String>) -> Result<Vec<Value>> {
+        let entries: Vec<Value> =
+            serde_json::from_value(self.request(ToPi::Branch { last: Some(count), until }).await?)?;
         Ok(entries.into_iter().map(|mut entry| entry["message"].take()).collect())
     }
 }

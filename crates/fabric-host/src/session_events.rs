@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
+pub use fabric_api::pi_wire::SessionEvent;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
@@ -15,13 +16,6 @@ use crate::{Host, ToPi};
 
 /// What may happen in a session before its new host knows what it wants.
 pub const EARLY_EVENTS: [&str; 3] = ["resources_discover", "input", "agent_start"];
-
-#[derive(Clone, Debug)]
-pub struct SessionEvent {
-    /// One of Pi's event names, or `tool_error`.
-    pub name: String,
-    pub payload: Value,
-}
 
 /// An event at which the session waits. Dropping it lets the session go on unchanged.
 pub struct HookCall {
@@ -123,10 +117,10 @@ impl Host {
     }
 
     /// How a front end reports an event.
-    pub fn session_event(&self, name: &str, payload: Value) {
-        let observers = self.listeners.observers.listening_to(name);
-        for (observer, payload) in observers.iter().zip(std::iter::repeat_n(payload, observers.len())) {
-            _ = observer.send(SessionEvent { name: name.into(), payload });
+    pub fn session_event(&self, event: SessionEvent) {
+        let observers = self.listeners.observers.listening_to(&event.name);
+        for (observer, event) in observers.iter().zip(std::iter::repeat_n(event, observers.len())) {
+            _ = observer.send(event);
         }
         self.relay_lifecycle();
     }

@@ -2,7 +2,7 @@
 //!
 //! A person's input also ends an interrupt's halt and a loop's pause.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -10,7 +10,8 @@ use fabric_api::text::word;
 use fabric_api::{HostEvent, Result, new_id};
 use fabric_store::{ACTORS, HostMail, Revisions, StoredActor, Watch};
 use futures::FutureExt;
-use serde_json::json;
+use futures::future::join_all;
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::snapshot;
@@ -154,43 +155,54 @@ impl Relay {
         Ok(())
     }
 
-    /// Says whom each event is for, leaving its payload in `data`. An actor that coalesces gets the last of each name.
-    fn address(&self, events: Vec<SessionEvent>) -> Vec<HostMail> {
+    /// Says whom each event is for. An actor that coalesces gets the last of each name.
+    fn address(&self, events: Vec<SessionEvent>) -> Vec<(HostMail, SessionEvent)> {
         let mut seen = HashSet::new();
-        let address = |SessionEvent { name, payload }| {
-            let event: HostEvent = serde_json::from_value(name.into()).ok()?;
+        let address = |source: SessionEvent| {
+            let event: HostEvent = serde_json::from_value(source.name.as_str().into()).ok()?;
             let is_last = seen.insert(event);
             let letters = (self.actors.iter().flatten())
                 .filter(|actor| actor.definition.events.contains(&event) && (is_last || !actor.definition.coalesces()))
                 .map(|actor| (actor.id.clone(), new_id()));
             let step = Revisions { main: STEPS.contains(&event).into(), task: (event == HostEvent::Input).into() };
-            Some(HostMail { event, step, data: payload, letters: letters.collect() })
+            Some((HostMail { event, step, data: Value::Null, letters: letters.collect() }, source))
         };
-        let mut mail: Vec<HostMail> = events.into_iter().rev().filter_map(address).collect();
+        let mut mail: Vec<_> = events.into_iter().rev().filter_map(address).collect();
         mail.reverse();
         mail
     }
 
-    /// Turns payloads into what actors read, and puts their images aside.
-    async fn compose(&self, mut mail: Vec<HostMail>) -> Result<Vec<HostMail>> {
-        if mail.iter().all(|mail| mail.letters.is_empty()) {
-            return Ok(mail);
-        }
+    /// Turns events into what actors read, each with the conversation as it stood then, and puts their images aside.
+    async fn compose(&self, addressed: Vec<(HostMail, SessionEvent)>) -> Result<Vec<HostMail>> {
         let (host, settings) = (self.host.clone(), self.host.settings()?);
-        let idle = host.root.lock().as_ref().is_none_or(|root| root.status != "running");
-        let messages = host.front.recent_messages(settings.mesh.actor_context_entries).await;
+        let with_letters = addressed.iter().filter(|(mail, _)| !mail.letters.is_empty());
+        let positions: HashSet<_> = with_letters.map(|(_, source)| source.position.clone()).collect();
+        if positions.is_empty() {
+            return Ok(addressed.into_iter().map(|(mail, _)| mail).collect());
+        }
+        let conversations = join_all(positions.into_iter().map(async |position| {
+            (position.clone(), host.front.recent_messages(settings.mesh.actor_context_entries, position).await)
+        }));
+        let conversations = conversations.await;
         let compose = move || {
             let (caller, half) = (host.caller(), settings.mesh.event_context_chars / 2);
             let session = json!({ "id": caller.identity.session_id, "cwd": caller.cwd });
-            let (digest, transcript) = snapshot::recent(messages, half);
-            for HostMail { event, data, letters, .. } in mail.iter_mut().filter(|mail| !mail.letters.is_empty()) {
-                let (signal, images) = snapshot::signal(data.take(), idle, half);
-                for (actor_id, mail_id) in letters.iter().filter(|_| !images.is_empty()) {
-                    host.actor_files(actor_id).save_images(mail_id, &images)?;
+            let recent: HashMap<_, _> =
+                conversations.into_iter().map(|(at, messages)| (at, snapshot::recent(messages, half))).collect();
+            let fill = |(mut mail, source): (HostMail, SessionEvent)| {
+                if !mail.letters.is_empty() {
+                    let (digest, transcript) = &recent[&source.position];
+                    let (signal, images) = snapshot::signal(source.payload, source.idle, half);
+                    for (actor_id, mail_id) in mail.letters.iter().filter(|_| !images.is_empty()) {
+                        host.actor_files(actor_id).save_images(mail_id, &images)?;
+                    }
+                    mail.data = json!({
+                        "event": mail.event, "session": session, "digest": digest, "transcript": transcript, "signal": signal,
+                    });
                 }
-                *data = json!({ "event": event, "session": session, "digest": digest, "transcript": transcript, "signal": signal });
-            }
-            Ok(mail)
+                Ok(mail)
+            };
+            addressed.into_iter().map(fill).collect()
         };
         tokio::task::spawn_blocking(compose).await.map_err(std::io::Error::from)?
     }

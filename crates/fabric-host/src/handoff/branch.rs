@@ -66,7 +66,7 @@ impl Branch {
         if let Some(branch) = blocking(move || Ok(stored())).await? {
             return Ok(branch);
         }
-        let entries: Vec<Value> = host.ask_pi(ToPi::Branch { last: None }).await?;
+        let entries: Vec<Value> = host.ask_pi(ToPi::Branch { last: None, until: None }).await?;
         blocking(move || Self::of(&entries).ok_or_else(|| error!(Refused, "the session is empty"))).await
     }
 

@@ -100,6 +100,6 @@ impl Continuation {
 }
 
 async fn failure(host: &Host) -> Option<String> {
-    let last = host.pi_session().ok()?.recent_messages(1).await.ok()?.pop()?;
+    let last = host.pi_session().ok()?.recent_messages(1, None).await.ok()?.pop()?;
     (last["stopReason"] == "error").then(|| last["errorMessage"].as_str().unwrap_or("no cause was given").into())
 }

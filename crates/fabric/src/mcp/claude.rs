@@ -146,7 +146,8 @@ impl Hooks {
 
     fn emit(&self, name: &str, mut payload: Value) {
         payload["type"] = name.into();
-        _ = self.events.send(SessionEvent { name: name.into(), payload });
+        let (position, idle) = (Some(self.session.client.transcript.lock().position()), *self.idle.borrow());
+        _ = self.events.send(SessionEvent { name: name.into(), payload, position, idle });
     }
 
     fn set_idle(&self, idle: bool) {

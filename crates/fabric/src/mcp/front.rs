@@ -67,8 +67,8 @@ impl FrontEnd for Client {
         true
     }
 
-    async fn recent_messages(&self, count: usize) -> Vec<Value> {
-        self.transcript.lock().recent(count)
+    async fn recent_messages(&self, count: usize, until: Option<String>) -> Vec<Value> {
+        self.transcript.lock().recent(count, until.as_deref())
     }
 
     fn warn(&self, text: &str) {

@@ -122,7 +122,7 @@ async fn take_part(session: &Session, mut reported: tokio::sync::mpsc::Unbounded
         session.client.warn(&fault.message);
     }
     while let Some(event) = reported.recv().await {
-        session.host.session_event(&event.name, event.payload);
+        session.host.session_event(event);
     }
 }
 

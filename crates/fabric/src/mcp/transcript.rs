@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 #[derive(Default)]
 pub struct Transcript {
     messages: VecDeque<Value>,
+    /// How many messages came before those.
+    dropped: usize,
     /// The calls of the current batch that have failed.
     failed: HashSet<String>,
 }
@@ -25,12 +27,18 @@ pub fn tool_name(call: &Value) -> &str {
 }
 
 impl Transcript {
-    pub fn recent(&self, count: usize) -> Vec<Value> {
-        self.messages.iter().skip(self.messages.len().saturating_sub(count)).cloned().collect()
+    pub fn position(&self) -> String {
+        (self.dropped + self.messages.len()).to_string()
+    }
+
+    pub fn recent(&self, count: usize, until: Option<&str>) -> Vec<Value> {
+        let until = until.and_then(|position| position.parse::<usize>().ok());
+        let end = until.map_or(self.messages.len(), |position| position.saturating_sub(self.dropped));
+        self.messages.range(end.saturating_sub(count)..end).cloned().collect()
     }
 
     pub fn keep_last(&mut self, count: usize) {
-        self.messages.drain(..self.messages.len().saturating_sub(count));
+        self.dropped += self.messages.drain(..self.messages.len().saturating_sub(count)).len();
     }
 
     pub fn prompt(&mut self, text: &Value) {

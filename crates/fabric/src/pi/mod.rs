@@ -123,7 +123,7 @@ impl Bridge {
         loop {
             tokio::select! {
                 event = observed.recv() => match event.flatten() {
-                    Some(SessionEvent { name, payload }) => self.host.session_event(&name, payload),
+                    Some(event) => self.host.session_event(event),
                     None => return,
                 },
                 _ = compactions.next() => drop(self.recall_running().await),
@@ -133,7 +133,7 @@ impl Bridge {
 
     fn session_started(&self, reason: &str) {
         let payload = json!({ "type": "session_start", "reason": reason });
-        _ = self.events.send(Some(SessionEvent { name: "session_start".into(), payload }));
+        _ = self.events.send(Some(SessionEvent { name: "session_start".into(), payload, position: None, idle: true }));
     }
 
     fn on_request(self: &Arc<Self>, id: u64, request: FromPi) {
@@ -151,7 +151,7 @@ impl Bridge {
                 host.adopt_tool_limit(&list.tools, self.limits_tools);
                 *pi.tools.lock() = Arc::new(list);
             }
-            FromPi::Event { name, payload } => _ = self.events.send(Some(SessionEvent { name, payload })),
+            FromPi::Event(event) => _ = self.events.send(Some(event)),
             FromPi::Hook { name, payload, aborted } => self.spawn(id, |cancelled| async move {
                 if aborted {
                     cancelled.cancel();
