@@ -1,6 +1,6 @@
 //! Programs' journals: pages of text that only the holder of the claim can add to.
 
-use fabric_api::{Millis, Result, bail};
+use fabric_api::{ErrorKind, Millis, Result, bail};
 
 use crate::{Row, Store, StoredRun, params, runs};
 
@@ -83,22 +83,30 @@ impl Store {
     ///
     /// Invariant: the page commits together with the digest that covers it, and only under the newest claim.
     pub async fn write_journal(&self, head: &JournalHead, page: JournalPage<'_>) -> Result<()> {
+        let Err(fault) = self.commit_page(head, page).await else { return Ok(()) };
+        let is_lost = |now: JournalHead| now.attempt != head.attempt || now.host_id.as_deref() != Some(self.host_id());
+        if fault.kind == ErrorKind::Failed && self.journal(&head.id).await.is_ok_and(|now| now.is_some_and(is_lost)) {
+            bail!(Conflict, "the program {} has been resumed elsewhere", head.id);
+        }
+        Err(fault)
+    }
+
+    /// Waits for no answer but the commit's: without the claim, the page's id is NULL, which its table refuses.
+    async fn commit_page(&self, head: &JournalHead, page: JournalPage<'_>) -> Result<()> {
         let JournalHead { id, project, owner_id, host_id, attempt, digest, .. } = head;
         let tx = self.begin().await?;
         if page.number == 0 {
             let sql = "INSERT INTO journals (id, project, owner_id, host_id, attempt, digest, used_at)
                 VALUES (?1, ?2, ?3, ?4, ?5, '', ?6) ON CONFLICT (id) DO NOTHING";
-            tx.execute(sql, params![id, project, owner_id, self.host_id(), *attempt, tx.now()]).await?;
+            tx.defer(sql, params![id, project, owner_id, self.host_id(), *attempt, tx.now()]).await?;
         }
-        let sql = "UPDATE journals SET digest = ?4 WHERE id = ?1 AND attempt = ?2 AND host_id = ?3";
-        if tx.execute(sql, params![id, *attempt, self.host_id(), digest]).await? == 0 {
-            bail!(Conflict, "the program {id} has been resumed elsewhere");
-        }
-        let sql = "INSERT INTO journal_pages (journal_id, number, entries) VALUES (?1, ?2, ?3)
-            ON CONFLICT (journal_id, number) DO UPDATE SET entries = ?3";
-        tx.defer(sql, params![id, page.number, page.entries]).await?;
+        let sql = "INSERT INTO journal_pages (journal_id, number, entries)
+            VALUES ((SELECT id FROM journals WHERE id = ?1 AND attempt = ?2 AND host_id = ?3), ?4, ?5)
+            ON CONFLICT (journal_id, number) DO UPDATE SET entries = ?5";
+        tx.defer(sql, params![id, *attempt, self.host_id(), page.number, page.entries]).await?;
+        tx.defer("UPDATE journals SET digest = ?2 WHERE id = ?1", params![id, digest]).await?;
         if host_id.is_none() {
-            tx.execute("UPDATE journals SET host_id = NULL, used_at = ?2 WHERE id = ?1", params![id, tx.now()]).await?;
+            tx.defer("UPDATE journals SET host_id = NULL, used_at = ?2 WHERE id = ?1", params![id, tx.now()]).await?;
         }
         if page.synced { tx.commit_synced().await } else { tx.commit().await }
     }
@@ -145,8 +153,6 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
-    use fabric_api::ErrorKind;
-
     use super::*;
     use crate::testing::on_each_backend;
 
@@ -170,6 +176,7 @@ mod tests {
             assert_eq!(third.claim_journal(&seen).await.unwrap(), None);
             let late = second.write_journal(&held_by("b"), page(1, "late")).await;
             assert_eq!(late.unwrap_err().kind, ErrorKind::Conflict);
+            assert_eq!(third.journal_pages("p").await.unwrap(), ["one"]);
             second.write_journal(&JournalHead { host_id: None, ..claimed }, page(1, "two")).await.unwrap();
             assert!(third.claim_journal(&third.journal("p").await.unwrap().unwrap()).await.unwrap().is_some());
             assert_eq!(third.journal_pages("p").await.unwrap(), ["one", "two"]);

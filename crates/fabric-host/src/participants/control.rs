@@ -79,6 +79,10 @@ pub(crate) async fn forward_to_host<A: Action>(call: &Call, owner: &str, name: &
     let withdraw = || async { store.remove_letters(std::slice::from_ref(&id)).await.map(|removed| removed > 0) };
     let untaken = async {
         tokio::time::sleep(PATIENCE).await;
+        // An owner that has lost its connection may be about to count as dead, which `died` then tells.
+        if !store.is_alive(owner).await? {
+            std::future::pending::<()>().await;
+        }
         if !withdraw().await? {
             tokio::time::sleep(if A::WAITS { Duration::MAX } else { 6 * PATIENCE }).await;
             bail!(Timeout, "the owner of {name} took {} but did not answer; it may still take effect", A::NAME);

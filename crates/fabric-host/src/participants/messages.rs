@@ -5,6 +5,7 @@ use fabric_api::actions::participants::{Described, FollowUp, Steer, Stop, Stoppe
 use fabric_api::{DeliverAs, Notice, Participant, ParticipantKind, Receipt, Result, Route, bail, new_id};
 use serde_json::Value;
 
+use super::directory::find_checking;
 use super::{find, forward};
 use crate::dispatch::{Call, Perform};
 use crate::{actors, runs};
@@ -39,7 +40,8 @@ pub(crate) async fn send(
     if message.trim().is_empty() {
         bail!(Invalid, "`message` is empty; say what the participant should read");
     }
-    let target = find(call, id).await?;
+    // Forwarding finds out by itself that an owner has died.
+    let target = find_checking(call, id, |who| who.id == call.caller.root_id).await?;
     if target.kind == ParticipantKind::Actor {
         return Box::pin(actors::tell(call, Ask { id: target.id, message, data, ..Ask::default() })).await;
     }

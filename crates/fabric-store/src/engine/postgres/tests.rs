@@ -142,6 +142,21 @@ async fn a_publish_takes_two_round_trips() {
 }
 
 #[tokio::test]
+async fn a_page_of_a_journal_takes_one_round_trip() {
+    on_postgres(async |network| {
+        let store = network.linked.open("a").await;
+        count(&store).await;
+        network.round_trips.store(0, SeqCst);
+        for (number, host_id) in [Some("a".into()), Some("a".into()), None].into_iter().enumerate() {
+            let head = crate::JournalHead { host_id, ..crate::JournalHead::default() };
+            store.write_journal(&head, crate::JournalPage { number, entries: "entry", synced: true }).await.unwrap();
+        }
+        assert_eq!(network.round_trips.load(SeqCst), 3);
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_post_takes_one_round_trip_and_lands_once_though_its_reply_is_lost() {
     on_postgres(async |network| {
         let store = network.linked.open("a").await;
