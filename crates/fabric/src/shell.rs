@@ -74,6 +74,20 @@ pub fn interruption() -> Result<impl Future<Output = ()>> {
     })
 }
 
+/// How long a process that was told to go may wait for a store that is away. The reaper ends what it leaves behind.
+pub const LAST_STEPS: std::time::Duration = std::time::Duration::from_secs(3);
+
+/// Has one more interruption end the process, whatever it still waits for.
+pub fn exit_if_interrupted_again(status: u8) -> Result<()> {
+    let interrupted = interruption()?;
+    tokio::spawn(async move {
+        interrupted.await;
+        tokio::time::sleep(LAST_STEPS).await;
+        std::process::exit(status.into())
+    });
+    Ok(())
+}
+
 /// Standard error, with live lines kept below whatever else is written.
 struct Screen {
     live: Vec<String>,

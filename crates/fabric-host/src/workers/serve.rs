@@ -68,12 +68,15 @@ impl Worker {
 
     /// A claim is never cancelled, or its jobs would be this worker's and not run.
     async fn serve_queue(&self, store: &Store, queue: String, places: &Arc<Semaphore>) -> Option<()> {
-        let mut posted = persist(|| store.watch_jobs(&queue)).await;
+        let mut posted = self.draining.run_until_cancelled(persist(|| store.watch_jobs(&queue))).await?;
         loop {
-            while !persist(|| store.has_jobs(&queue)).await {
-                self.draining.run_until_cancelled(posted.changed()).await?;
-            }
-            let first = self.draining.run_until_cancelled(places.clone().acquire_owned()).await?.ok()?;
+            let work_and_place = async {
+                while !persist(|| store.has_jobs(&queue)).await {
+                    posted.changed().await;
+                }
+                places.clone().acquire_owned().await
+            };
+            let first = self.draining.run_until_cancelled(work_and_place).await?.ok()?;
             let more = std::iter::from_fn(|| places.clone().try_acquire_owned().ok());
             let free: Vec<OwnedSemaphorePermit> = [first].into_iter().chain(more).take(BATCH).collect();
             let claims = persist(|| store.claim_jobs(&queue, free.len(), &self.name)).await;

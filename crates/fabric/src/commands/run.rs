@@ -117,6 +117,7 @@ impl Run {
             finished = &mut finishing => finished,
             () = progress.follow(host) => unreachable!("the host outlives its program"),
             () = interrupted => {
+                shell::exit_if_interrupted_again(INTERRUPTED)?;
                 program.abort();
                 host.stop_agents("the command was interrupted").await;
                 let (report, _, format) = finishing.await;

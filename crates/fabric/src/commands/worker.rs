@@ -20,7 +20,7 @@ impl Worker {
     pub async fn execute(self, context: &Context) -> Result<()> {
         let host = context.settings.host(false)?;
         let served = self.serve(&host, context).await;
-        host.shut_down().await;
+        _ = tokio::time::timeout(shell::LAST_STEPS, host.shut_down()).await;
         served
     }
 
