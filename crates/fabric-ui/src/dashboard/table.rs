@@ -8,6 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::thing::{Clock, Look};
 use crate::format::{dollars, duration, tokens_used};
 use crate::paint::{BOLD, DIM, PLAIN, left, right};
+use crate::progress::state;
 
 /// The columns of time, tokens and cost.
 const FIGURES: [usize; 3] = [7, 7, 8];
@@ -45,10 +46,14 @@ pub(super) struct Columns {
 
 impl Columns {
     pub fn new(width: usize, overview: &Overview) -> Self {
-        // Only "waiting for a place" and "its host is gone" are worth taking room from the names.
-        let is_long = overview.participants.iter().any(|who| who.waiting == Some(Waiting::Place) || who.stale);
+        // Only what an agent waits for and "its host is gone" are worth taking room from the names.
+        let needed = overview.participants.iter().map(|who| match who.waiting {
+            Some(Waiting::Place | Waiting::Worker) => state(who).width(),
+            _ if who.stale => 19,
+            _ => 0,
+        });
         let free = width.saturating_sub(FIGURES_WIDTH);
-        let state = (free / 4).max(if is_long { 19 } else { 14 }).min(free * 3 / 5);
+        let state = needed.fold(14, usize::max).max(free / 4).min(free * 3 / 5);
         let model = if free >= 56 { free * 3 / 10 } else { 0 };
         Self { name: free - state - model, state, model }
     }
