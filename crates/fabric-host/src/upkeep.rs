@@ -37,7 +37,10 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
     store.prune_letters(before).await?;
     store.prune_shared_files(before).await?;
     store.prune_events(settings.retention.events).await?;
-    for directory in [host.config.project().outputs_dir(), host.config.project().forks_dir()] {
+    let project = host.config.project();
+    // A run that another machine has forgotten leaves its log here.
+    let logs = store.is_shared().then(|| project.logs_dir());
+    for directory in [project.outputs_dir(), project.forks_dir()].into_iter().chain(logs) {
         _ = tokio::task::spawn_blocking(move || remove_older(&directory, before)).await;
     }
     Ok(())

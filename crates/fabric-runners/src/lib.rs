@@ -16,7 +16,7 @@ mod supervisor;
 pub mod transport;
 mod veda;
 
-pub use claude::{Claude, STRUCTURED_OUTPUT};
+pub use claude::{Claude, STRUCTURED_OUTPUT, claude_transcript};
 pub use conversation::*;
 pub use lines::parse as parse_javascript_json;
 pub use pi::Pi;

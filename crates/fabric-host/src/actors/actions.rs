@@ -156,7 +156,7 @@ pub(crate) async fn read_log(call: &Call, request: &Log) -> Result<ActorLog> {
     let mut run = None;
     if let Some(run_id) = request.run_id.as_ref().or(actor.runs.last()).filter(|_| part != LogPart::Session) {
         let page = runs::read_page(&call.host, files.run_log(run_id), request).await?;
-        run = Some(ActivationLog { run_id: run_id.clone(), status: files.status(run_id).await, page });
+        run = Some(ActivationLog { run_id: run_id.clone(), status: files.status(&call.host, run_id).await, page });
     }
     Ok(ActorLog {
         actor_id: actor.id,

@@ -129,8 +129,8 @@ impl Worker {
     async fn run(&mut self, begun: &Begun, view: View) -> Result<(RunRecord, bool)> {
         let (host, files) = (self.host.clone(), self.host.actor_files(&self.id));
         let (parent, mut plan) = self.plan(begun, &view).await?;
-        let (run_id, launch, has_process) =
-            (plan.launch.id.clone(), fixed_settings(&parent, &plan), plan.runner != Runner::Native);
+        let (run_id, launch, runner) = (plan.launch.id.clone(), fixed_settings(&parent, &plan), plan.runner);
+        self.fetch_conversation(runner).await.map_err(|fault| fault.context("fetching its conversation"))?;
         let note_run = |actor: &mut StoredActor| {
             actor.add_run(run_id.clone()).iter().for_each(|expired| files.forget_run(expired));
             actor.capability_digest = view.digest;
@@ -147,10 +147,13 @@ impl Worker {
         plan.activation = Some(Activation { actor, log, transcript, slot: slot.clone() });
         let record = self.attend(runs::start(&parent, plan, false).await?, begun).await;
         // A full disk fails the log, never the run.
-        _ = files.save_status(&record);
+        _ = files.save_status(&host, &record);
+        if let Err(fault) = self.send_conversation(runner).await {
+            host.front.warn(&format!("other machines lack the last turns of {}: {fault}", record.handle.name));
+        }
         let Slot { conversation, crashed } = std::mem::take(&mut *slot.lock());
         if let Some(conversation) = conversation {
-            let kept = Kept { conversation, launch, idle_since: has_process.then(Instant::now) };
+            let kept = Kept { conversation, launch, idle_since: (runner != Runner::Native).then(Instant::now) };
             let max = parent.settings.agents.max_concurrent.max(MIN_WARM_PROCESSES);
             if let Some(evicted) = host.actors.warm.keep(&self.id, kept, max) {
                 host.actors.tasks.spawn(evicted.conversation.close());

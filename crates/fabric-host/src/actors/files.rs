@@ -40,13 +40,17 @@ impl Files {
         self.runs().join(run_id).join("status.json")
     }
 
-    pub fn save_status(&self, record: &RunRecord) -> Result<()> {
+    pub fn save_status(&self, host: &Host, record: &RunRecord) -> Result<()> {
         let mut record = serde_json::to_value(record)?;
         crate::redact::redact_value(&mut record);
-        write(&self.run_status(record["id"].as_str().unwrap_or_default()), &record)
+        let path = self.run_status(record["id"].as_str().unwrap_or_default());
+        let written = write(&path, &record);
+        host.share_entry(&path, &record);
+        written
     }
 
-    pub async fn status(&self, run_id: &str) -> Option<RunRecord> {
+    pub async fn status(&self, host: &Host, run_id: &str) -> Option<RunRecord> {
+        host.fetch_log(&self.run_status(run_id)).await;
         read(&self.run_status(run_id)).await
     }
 
@@ -81,7 +85,7 @@ impl Files {
 }
 
 fn write(path: &Path, value: &impl Serialize) -> Result<()> {
-    Ok(Project::append_private(path)?.write_all(&serde_json::to_vec(value)?)?)
+    Ok(Project::append_private(path)?.write_all((serde_json::to_string(value)? + "\n").as_bytes())?)
 }
 
 async fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {

@@ -4,6 +4,7 @@
 
 mod actions;
 mod activation;
+mod conversation;
 mod definition;
 mod depth;
 mod events;

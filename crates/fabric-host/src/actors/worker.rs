@@ -12,7 +12,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::requirements::{self, View};
-use super::{depth, grants, topics, warm};
+use super::{conversation, depth, grants, topics, warm};
 use crate::upkeep::persist;
 use crate::{Host, budgets};
 
@@ -57,6 +57,7 @@ pub(super) struct Worker {
     pub store: Store,
     pub id: String,
     pub epoch: i64,
+    pub shared: conversation::Shared,
     rung: Watch,
     handle: Arc<Handle>,
     /// Its place, and how many activations it has served.
@@ -78,8 +79,8 @@ pub(super) async fn start(host: &Arc<Host>, actor: &StoredActor) -> Result<()> {
     let is_durable = actor.definition.residency == Residency::Durable;
     let handle = Arc::new(Handle { name, topics, is_durable, behind: true.into(), ..Handle::default() });
     host.actors.workers.lock().insert(actor.id.clone(), handle.clone());
-    let worker =
-        Worker { host: host.clone(), store, id: actor.id.clone(), epoch: actor.epoch, rung, handle, place: None };
+    let (id, shared) = (actor.id.clone(), conversation::Shared::default());
+    let worker = Worker { host: host.clone(), store, id, epoch: actor.epoch, shared, rung, handle, place: None };
     host.actors.tasks.spawn(worker.serve());
     Ok(())
 }

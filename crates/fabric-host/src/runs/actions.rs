@@ -165,13 +165,12 @@ impl Perform for Log {
 
 /// An ended run, and its worktree if it has one.
 async fn ended_run(call: &Call, id: &str) -> Result<(RunHandle, Option<Worktree>)> {
-    let run = load_stored(&call.host, &find(call, id).await?.id).await?;
-    workers::bring_home(&call.host, &run).await?;
-    let StoredRun { record, worktree, .. } = run;
+    let StoredRun { record, worktree, .. } = load_stored(&call.host, &find(call, id).await?.id).await?;
     if !record.handle.status.has_ended() {
         bail!(Refused, "{} ({id}) is still running; wait for it or stop it first", record.handle.name);
     }
-    Ok((record.handle, worktree.map(serde_json::from_value).transpose()?))
+    let Some(worktree) = worktree else { return Ok((record.handle, None)) };
+    Ok((record.handle, Some(workers::bring_here(&call.host, serde_json::from_value(worktree)?).await?)))
 }
 
 impl Perform for Merge {

@@ -26,7 +26,9 @@ pub(crate) async fn start_detached(host: &Host, Assignment { job, request, forme
     if !store.claim_detached(id, former.as_deref(), &job).await? {
         return Ok(());
     }
-    let log = Arc::new(Mutex::new(Log::new(host, host.config.project().log_file(id))));
+    let file = host.config.project().log_file(id);
+    host.fetch_log(&file).await;
+    let log = Arc::new(Mutex::new(Log::new(host, file)));
     let printed = log.clone();
     let on_print = move |text: &str| printed.lock().append(&log::entry(LogEvent::Notice { text: text.into() }));
     let program = host.program(request, ProgramOptions { on_print: Some(Box::new(on_print)), in_shell: true });

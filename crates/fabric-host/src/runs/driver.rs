@@ -47,6 +47,9 @@ pub(crate) async fn start(call: &Call, mut plan: Plan, spawned: bool) -> Result<
     let worktree = plan.worktree.as_ref().map(serde_json::to_value).transpose()?;
     let announce = spawned && call.settings.agents.notify_on_complete;
     let again = call.slot.as_ref().is_some_and(|slot| slot.nested.again);
+    if again {
+        host.fetch_log(&host.config.project().log_file(run.id())).await;
+    }
     let new_run = NewRun { record: &record, summary: &run.summary(), worktree, announce, again, quotas: &quotas, job };
     if plan.activation.is_none() {
         super::starts::create(host, new_run).await?;

@@ -71,16 +71,18 @@ pub(crate) fn entry(mut event: LogEvent) -> LogEntry {
     LogEntry { at: now(), event }
 }
 
-/// Reads the page that `request` asks for, and nothing else of the file.
+/// Reads the page that `request` asks for.
 pub(crate) async fn read_page(host: &Host, path: PathBuf, request: &agents::Log) -> Result<LogPage> {
     let (lines, before, after) =
         (request.lines.unwrap_or(DEFAULT_LINES).clamp(1, MAX_LINES), request.before, request.after);
     if let Some((store, log)) = host.shared_log(&path) {
         host.recorder.save(store).await?;
         let found = match after {
-            Some(after) => store.log_after(&log, after, lines, PAGE_BYTES).await?,
+            Some(after) => store.log_from(&log, after.saturating_add(1), lines, PAGE_BYTES).await?,
             None => store.log_before(&log, before.unwrap_or(u64::MAX), lines, PAGE_BYTES).await?,
         };
+        // The answer names the file.
+        host.fetch_log(&path).await;
         // A log from before the move to PostgreSQL is only in its file.
         if !found.is_empty() || !store.log_before(&log, u64::MAX, 1, 0).await?.is_empty() {
             return Ok(page_of(found.iter().map(|(offset, line)| line_at(*offset, line.as_bytes())).collect()));

@@ -227,14 +227,16 @@ pub(crate) fn check_caller(call: &Call) -> Result<()> {
     Ok(())
 }
 
-/// An agent that runs again goes on in its old worktree, unless it is there to look at the workspace afresh.
+/// An agent that runs again goes on in its old worktree, unless it is there to look at the workspace afresh, or that
+/// worktree is on another machine.
 async fn worktree_for(call: &Call, launch: &Launch, name: &str) -> Result<Worktree> {
     if let Some(Slot { worktree: Some(old), completed_before, .. }) = call.slot.as_deref() {
         let old: Worktree = serde_json::from_value(old.clone())?;
-        if !completed_before {
-            return Ok(old);
+        match (old.is_here(), completed_before) {
+            (true, false) => return Ok(old),
+            (true, true) => _ = old.clean_up(true).await?,
+            (false, _) => {}
         }
-        old.clean_up(true).await?;
     }
     Worktree::plan(&launch.cwd, &call.host.config.project().worktrees_dir(), name, &launch.id).await
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fabric_api::{Result, new_id};
+use fabric_api::{Result, bail, new_id};
 use fabric_store::StoredRun;
 use tokio::sync::Mutex;
 
@@ -56,6 +56,18 @@ pub(crate) async fn bring_home(host: &Host, run: &StoredRun) -> Result<()> {
         Some(worktree) => receive(host, &serde_json::from_value(worktree.clone())?).await,
         None => Ok(()),
     }
+}
+
+/// Gives an ended run's worktree on this machine. Only a worker's commits can come to another than the requester's.
+pub(crate) async fn bring_here(host: &Host, mut worktree: Worktree) -> Result<Worktree> {
+    if !worktree.is_here() && host.store().await?.is_shared() {
+        let (project, branch) = (host.config.project(), &worktree.branch);
+        if worktree.arriving.is_none() {
+            bail!(NotFound, "the branch {branch} is on the machine that made it; do this there, or run the agent anew");
+        }
+        worktree = worktree.in_clone(&project.checkout, &project.worktrees_dir()).await?;
+    }
+    receive(host, &worktree).await.map(|()| worktree)
 }
 
 async fn receive(host: &Host, worktree: &Worktree) -> Result<()> {

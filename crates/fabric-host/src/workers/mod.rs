@@ -7,12 +7,13 @@ mod commits;
 mod deaths;
 mod follow;
 mod job;
+mod logs;
 mod news;
 mod serve;
 mod shared_store;
 mod take;
 
-pub(crate) use self::commits::bring_home;
+pub(crate) use self::commits::{bring_here, bring_home};
 pub(crate) use self::job::Job;
 pub use self::serve::Worker;
 pub(crate) use self::shared_store::stop_when_fenced;

@@ -1,9 +1,8 @@
 //! What every host on PostgreSQL needs, worker or not.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use fabric_api::{Error, LogEntry, Result, bail, error};
+use fabric_api::{Error, Result, bail, error};
 use fabric_store::{Location, Store};
 
 use crate::Host;
@@ -24,20 +23,6 @@ pub(crate) async fn stop_when_fenced(host: Arc<Host>) -> Result<()> {
 }
 
 impl Host {
-    /// The store, if it keeps logs for other machines, and its name for the log at `path`.
-    pub(crate) fn shared_log(&self, path: &Path) -> Option<(&Store, String)> {
-        let store = self.store_if_open().filter(|store| store.is_shared())?;
-        Some((store, path.strip_prefix(self.config.project().state_dir()).ok()?.display().to_string()))
-    }
-
-    pub(crate) fn share_entry(&self, path: &Path, entry: &LogEntry) {
-        if let Some((_, log)) = self.shared_log(path)
-            && let Ok(line) = serde_json::to_string(entry)
-        {
-            self.recorder.log_line(log, line);
-        }
-    }
-
     /// Copies the project's SQLite store into its empty namespace on PostgreSQL, and gives the number of rows.
     pub async fn copy_store(&self) -> Result<u64> {
         let file = self.config.project().settings_file();

@@ -1,6 +1,7 @@
 //! Carrying a worktree's commits between two clones of its repository, as git packs.
 
 use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -22,6 +23,22 @@ pub struct Parcel {
 }
 
 impl Worktree {
+    /// Whether this machine has its repository.
+    pub fn is_here(&self) -> bool {
+        self.repository.exists()
+    }
+
+    /// The same branch and work, for the clone at `checkout`.
+    pub async fn in_clone(self, checkout: &Path, parent_dir: &Path) -> Result<Self> {
+        let Self { path, source, repository, .. } = Self::plan(checkout, parent_dir, "", "").await?;
+        let path = path.with_file_name(self.label());
+        Ok(Self { cwd: self.cwd_under(&path), path, source, repository, ..self })
+    }
+
+    fn cwd_under(&self, root: &Path) -> PathBuf {
+        root.components().chain(self.cwd.components().skip(self.path.components().count())).collect()
+    }
+
     /// Makes way for work in another clone, and gives the commit that it starts from.
     pub async fn depart(&mut self) -> Result<String> {
         self.arriving = None;
@@ -101,14 +118,14 @@ impl Worktree {
             }
         }
         self.shared_git().text(&["update-ref", &self.branch_ref(), &start.commit]).await?;
-        self.cwd = self.path.components().chain(home.cwd.components().skip(home.path.components().count())).collect();
+        self.cwd = home.cwd_under(&self.path);
         (self.base, self.not_carried) = (home.base.clone(), home.not_carried.clone());
         Ok(())
     }
 
     /// Puts the branch at the parcel's commit and checks it out: once, and only where the repository is.
     pub async fn receive(&self, parcel: &Parcel, pack: impl Future<Output = Result<Vec<u8>>>) -> Result<()> {
-        if !self.repository.exists() {
+        if !self.is_here() {
             return Ok(());
         }
         let receipts = self.repository.join("fabric-received");

@@ -13,6 +13,7 @@ use chat::Chat;
 pub use decode::STRUCTURED_OUTPUT;
 use fabric_api::{Model, Result, bail, error, settings};
 use serde_json::json;
+pub use session::claude_transcript;
 use tokio::process::Command;
 use tokio_util::task::TaskTracker;
 
@@ -91,13 +92,14 @@ impl Backend for Claude {
             command.arg("--safe-mode");
         }
         match launch.session {
-            // With snapshots, a resumed session would keep its first role.
-            Some(_) => command.args(["--system-prompt-snapshot", "off"]),
+            // With snapshots, a resumed session would keep its first role. The flush has a turn in the transcript
+            // before its result is told.
+            Some(_) => command.args(["--system-prompt-snapshot", "off"]).env("CLAUDE_CODE_EAGER_FLUSH", "1"),
             None => command.arg("--no-session-persistence"),
         };
         let resumed = launch.session.as_deref().map(session::read).transpose()?.flatten();
-        if let Some(id) = &resumed {
-            command.args(["--resume", id]);
+        if let (Some(file), Some(id)) = (&launch.session, &resumed) {
+            command.arg("--resume").arg(session::resumable(file, id));
         }
         let process = Process::start(&self.supervisor, &CLAUDE, command)?;
         match Chat::begin(process, launch, resumed.is_some(), self.exits.clone()).await {

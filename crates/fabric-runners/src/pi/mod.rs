@@ -4,6 +4,7 @@ mod chat;
 mod decode;
 mod pool;
 mod rpc;
+mod session;
 mod setup;
 mod wire;
 
@@ -75,8 +76,8 @@ impl Backend for Pi {
 
     async fn open(&self, launch: Launch) -> Result<Box<dyn Conversation>> {
         self.admit(&launch)?;
-        if let Some(dir) = launch.session.as_ref().and_then(|file| file.parent()) {
-            std::fs::create_dir_all(dir)?;
+        if let Some(file) = &launch.session {
+            session::prepare(file, &launch.cwd)?;
         }
         let setup = Setup::new(&launch);
         let is_reusable = launch.session.is_none() && launch.recursion.is_none();

@@ -4,6 +4,7 @@
 //! - Whatever the owner or an asker must look at rings the actor's mailbox.
 
 mod activations;
+mod conversations;
 mod mail;
 mod registry;
 #[cfg(test)]

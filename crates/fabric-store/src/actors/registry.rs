@@ -142,6 +142,7 @@ impl Store {
         }
         tx.execute("DELETE FROM actors WHERE id = ?1", params![id]).await?;
         tx.execute("DELETE FROM actor_messages WHERE actor_id = ?1", params![id]).await?;
+        tx.defer("DELETE FROM conversations WHERE actor_id = ?1", params![id]).await?;
         tx.execute("DELETE FROM participants WHERE id = ?1", params![id]).await?;
         tx.execute("DELETE FROM inbox WHERE recipient = ?1", params![answers(id)]).await?;
         tx.ring(crate::inbox::channel(&mailbox(id)));

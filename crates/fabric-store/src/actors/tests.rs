@@ -45,6 +45,29 @@ async fn work(store: &Store, id: &str) -> Option<Value> {
 }
 
 #[tokio::test]
+async fn a_conversation_grows_under_its_owner_alone_and_goes_with_its_actor() {
+    on_each_backend(async |place| {
+        let store = place.open("first").await;
+        let id = create(&store, "clerk").await.unwrap().id;
+        let mut expected: Vec<u8> = (0..=250).cycle().take(600_000).collect();
+        store.write_conversation(&id, 0, 0, 0, &expected).await.unwrap();
+        for byte in 0..100 {
+            store.write_conversation(&id, 0, 0, expected.len(), &[byte]).await.unwrap();
+            expected.push(byte);
+        }
+        store.adopt_actor(&id, 0, owner("second")).await.unwrap();
+        store.write_conversation(&id, 0, 0, 0, b"from the former owner").await.unwrap();
+        assert!(store.conversation(&id, 0).await.unwrap() == expected);
+        store.write_conversation(&id, 1, 0, 0, b"rewritten").await.unwrap();
+        assert_eq!(store.conversation(&id, 0).await.unwrap(), b"rewritten");
+        store.stop_actor(&id, "stopped").await.unwrap();
+        store.remove_actor(&id).await.unwrap();
+        assert_eq!(store.conversation(&id, 0).await.unwrap(), b"");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn one_host_adopts_and_the_mail_is_answered_once() {
     on_each_backend(async |place| {
         let store = place.open("first").await;

@@ -32,6 +32,16 @@ CREATE TABLE asks (
 CREATE INDEX asks_by_actor ON asks (actor_id);
 CREATE INDEX asks_by_asker ON asks (asker);
 
+-- On a shared store, the files in which an actor's runner keeps its conversation.
+CREATE TABLE conversations (
+    actor_id TEXT NOT NULL,
+    file BIGINT NOT NULL,
+    -- Where the piece starts in its file, in bytes.
+    start BIGINT NOT NULL,
+    content TEXT NOT NULL,
+    PRIMARY KEY (actor_id, file, start)
+);
+
 -- The present turn of a root or an actor.
 CREATE TABLE turns (
     id TEXT PRIMARY KEY,

@@ -25,10 +25,10 @@ impl Store {
         Ok(page)
     }
 
-    /// The lines that follow the one at `after`.
-    pub async fn log_after(&self, log: &str, after: u64, lines: usize, bytes: usize) -> Result<Vec<(u64, String)>> {
-        let sql = "SELECT start, line FROM log_lines WHERE log = ?1 AND start > ?2
-            AND start <= (SELECT MIN(start) FROM log_lines WHERE log = ?1 AND start > ?2) + ?4 ORDER BY start LIMIT ?3";
-        located(self.read().await?.query(sql, params![log, after, lines, bytes]).await?)
+    /// The first lines that start at `from` or later.
+    pub async fn log_from(&self, log: &str, from: u64, lines: usize, bytes: usize) -> Result<Vec<(u64, String)>> {
+        let sql = "SELECT start, line FROM log_lines WHERE log = ?1 AND start >= ?2
+            AND start <= (SELECT MIN(start) FROM log_lines WHERE log = ?1 AND start >= ?2) + ?4 ORDER BY start LIMIT ?3";
+        located(self.read().await?.query(sql, params![log, from, lines, bytes]).await?)
     }
 }

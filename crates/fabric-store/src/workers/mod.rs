@@ -2,7 +2,7 @@
 
 pub(crate) mod jobs;
 pub(crate) mod logs;
-mod parcels;
+pub(crate) mod parcels;
 #[cfg(test)]
 mod tests;
 

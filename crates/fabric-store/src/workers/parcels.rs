@@ -3,9 +3,19 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fabric_api::{Result, error, new_id};
 
-use crate::{Store, params};
+use crate::{Row, Store, params};
 
-const PIECE_BYTES: usize = 256 << 10;
+pub(crate) const PIECE_BYTES: usize = 256 << 10;
+
+pub(crate) fn pack(piece: &[u8]) -> String {
+    BASE64_STANDARD.encode(piece)
+}
+
+/// Adds the piece in the row's first column to `bytes`.
+pub(crate) fn unpack(row: &Row, bytes: &mut Vec<u8>) -> Result<()> {
+    let decoded = BASE64_STANDARD.decode_vec(row.get::<String>(0)?, bytes);
+    decoded.map_err(|fault| error!(Failed, "a file in the store is damaged: {fault}"))
+}
 
 impl Store {
     /// Gives the parcel's id.
@@ -14,7 +24,7 @@ impl Store {
         for (piece, bytes) in bytes.chunks(PIECE_BYTES).enumerate() {
             let tx = self.begin().await?;
             let sql = "INSERT INTO parcels (id, piece, sent_at, content) VALUES (?1, ?2, ?3, ?4)";
-            tx.defer(sql, params![&id, piece, tx.now(), BASE64_STANDARD.encode(bytes)]).await?;
+            tx.defer(sql, params![&id, piece, tx.now(), pack(bytes)]).await?;
             tx.commit().await?;
         }
         Ok(id)
@@ -26,8 +36,7 @@ impl Store {
         for piece in 0_i64.. {
             let sql = "SELECT content FROM parcels WHERE id = ?1 AND piece = ?2";
             let Some(row) = db.first(sql, params![id, piece]).await? else { break };
-            let decoded = BASE64_STANDARD.decode_vec(row.get::<String>(0)?, &mut bytes);
-            decoded.map_err(|fault| error!(Failed, "the stored parcel {id} is damaged: {fault}"))?;
+            unpack(&row, &mut bytes)?;
         }
         Ok(bytes)
     }

@@ -106,11 +106,11 @@ async fn parcels_and_log_pages_come_back_whole_until_they_are_pruned() {
         assert_eq!(store.log_before("a", u64::MAX, 2, 99).await.unwrap(), all[1..]);
         assert_eq!(store.log_before("a", 7, 9, 99).await.unwrap(), all[..2]);
         assert_eq!(store.log_before("a", u64::MAX, 9, 1).await.unwrap(), all[2..]);
-        assert_eq!(store.log_after("a", 0, 9, 99).await.unwrap(), all[1..]);
-        assert_eq!(store.log_after("a", 0, 9, 1).await.unwrap(), all[1..2]);
+        assert_eq!(store.log_from("a", 1, 9, 99).await.unwrap(), all[1..]);
+        assert_eq!(store.log_from("a", 1, 9, 1).await.unwrap(), all[1..2]);
 
         store.prune_shared_files(i64::MAX).await.unwrap();
-        assert_eq!((store.parcel(&id).await, store.log_after("a", 0, 9, 99).await), (Ok(vec![]), Ok(vec![])));
+        assert_eq!((store.parcel(&id).await, store.log_from("a", 1, 9, 99).await), (Ok(vec![]), Ok(vec![])));
     })
     .await;
 }

@@ -199,7 +199,14 @@ fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
 async fn export_log(bridge: &Bridge, line: &str) -> Result<String> {
     let (id, path) = target(line)?;
     let (id, sources) = match bridge.host.act(Log { id, lines: Some(1), ..Log::default() }).await? {
-        LogView::Actor(log) => (log.actor_id, vec![(log.session_file, "session.jsonl"), (log.log_dir, "runs")]),
+        LogView::Actor(log) => {
+            // Reading a log brings its file from another machine.
+            for run_id in log.retained_runs {
+                let (id, run_id) = (log.actor_id.clone(), Some(run_id));
+                bridge.host.act(Log { id, run_id, lines: Some(1), ..Log::default() }).await?;
+            }
+            (log.actor_id, vec![(log.session_file, "session.jsonl"), (log.log_dir, "runs")])
+        }
         LogView::Run(log) => (log.id, vec![(log.log_file, "events.jsonl")]),
     };
     let default = || format!("fabric-log-{}-{}", &id[..8], fabric_api::now());
