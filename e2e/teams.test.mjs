@@ -2,36 +2,15 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { test as nodeTest } from "node:test";
-import { createTeam } from "./harness/machines.mjs";
+import { agentSeenBy, agentsSeenBy, test } from "./harness/machines.mjs";
 import { postgresUrl, startLink, startPostgres } from "./harness/postgres.mjs";
-import { createWorld, put, script, until } from "./harness/world.mjs";
-
-const test = (name, body) => nodeTest(name, { timeout: 120_000 }, async (t) => {
-  const world = await createWorld({ files: { "README.md": "demo\n", "src/a.txt": "a\n" } });
-  const team = createTeam(world, postgresUrl());
-  t.after(() => (team.close(), world.close()));
-  /** A step that holds every agent that takes it, on any machine, until `open`. */
-  const gate = (name = "gate") => {
-    const path = join(world.root, name);
-    const arrivals = () => (existsSync(`${path}.reached`) ? readFileSync(`${path}.reached`, "utf8").trim().split("\n") : []);
-    return {
-      step: { tool: "bash", args: { command: `echo "$HOME" >> ${path}.reached; until [ -e ${path}.open ]; do sleep 0.05; done` } },
-      arrivals,
-      reached: (count = 1) => until(`${count} to reach ${name}`, () => arrivals().length >= count, 60_000),
-      open: () => put(`${path}.open`, ""),
-    };
-  };
-  await body({ world, machine: team.machine, gate, t });
-});
+import { commandLine, put, script, until } from "./harness/world.mjs";
 
 const text = JSON.stringify;
 const remote = (steps, rest) => text({ task: script(...steps), on: "any", ...rest });
-const agentsSeenBy = async (machine) => (await machine.json("ps")).filter(({ kind }) => kind === "agent");
-const agentSeenBy = (machine, matches = () => true) => until("an agent in the directory", async () => (await agentsSeenBy(machine)).find(matches));
 
 test("a run waits visibly for a worker with its label, runs there, and is counted and logged everywhere", async ({ machine }) => {
   const [laptop, plain, gpu, observer] = [machine(), machine(), machine({ agents: { model: "mock/b" } }), machine()];
@@ -44,19 +23,11 @@ test("a run waits visibly for a worker with its label, runs there, and is counte
   const { worker } = await gpu.worker("--label", "gpu");
   const { value, agents, usage } = await program.report();
   assert.deepEqual([value.status, value.text, value.worker, agents.completed, usage.input], ["completed", "b read on the gpu", worker, 1, 200]);
-  const { events } = await observer.json("log", value.id);
+  const { events, logFile } = await observer.json("log", value.id);
+  assert.ok(logFile.startsWith(observer.home));
+  assert.equal(readFileSync(logFile, "utf8"), events.map(({ raw }) => `${raw}\n`).join(""));
   assert.deepEqual(events.map(({ parsed }) => parsed.type), ["user", "assistant", "tool_call", "tool_result", "assistant", "end"]);
   assert.deepEqual((await observer.json("cost")).map((line) => line.usage.input), [200]);
-});
-
-test("the log of a local run can be followed from another machine", async ({ machine, gate }) => {
-  const [laptop, observer, hold] = [machine(), machine(), gate()];
-  laptop.start(`return agent(${text(script(hold.step, { say: "the last word" }))});`);
-  const following = observer.fabric("log", "--follow", (await agentSeenBy(observer)).id);
-  await until("the call in the log", () => following.stdout.includes("→ bash"));
-  hold.open();
-  assert.equal(await following.ended, 0);
-  assert.match(following.stdout, /the last word\n\[completed\]/);
 });
 
 test("messages reach a run from its program and from a third machine, before and after a worker takes it", async ({ world, machine, gate }) => {
@@ -97,6 +68,26 @@ test("a run is stopped while it waits, on its worker, and with its session", asy
   }
   assert.deepEqual(await agentsSeenBy(box), []);
 });
+
+for (const runner of ["pi", "claude"]) {
+  test(`${runner} runs on a worker, in the worker's home, and is steered and stopped there`, async ({ world, machine, gate }) => {
+    const [laptop, box, observer, hold, never] = [machine(), machine(), machine(), gate(), gate("never")];
+    const request = (name, { step }) => remote([{ ...step, tool: runner === "claude" ? "Bash" : "bash" }], { name, runner, tools: ["bash"] });
+    const { worker } = await box.worker();
+    const program = laptop.start(`return Promise.all([agents.run(${request("steered", hold)}), agents.run(${request("stopped", never)})]);`);
+    await Promise.all([hold.reached(), never.reached()]);
+    const idOf = async (wanted) => (await agentSeenBy(observer, ({ name }) => name === wanted)).id;
+    await observer.json("steer", await idOf("steered"), "turn left");
+    await observer.json("stop", await idOf("stopped"));
+    assert.deepEqual(box.processes().filter((pid) => commandLine(pid).includes(join(world.root, "never"))), []);
+    hold.open();
+    const { value: [steered, stopped], usage } = await program.report();
+    assert.deepEqual([steered.status, steered.runner, steered.worker, stopped.status, hold.arrivals()], ["completed", runner, worker, "stopped", [box.home]]);
+    assert.match(JSON.stringify(world.model.requests.at(-1).body), /turn left/);
+    assert.deepEqual([steered.usage.input, usage.input], [200, 200 + stopped.usage.input]);
+    assert.match(JSON.stringify((await laptop.json("log", steered.id)).events), /turn left/);
+  });
+}
 
 test("a spawned run's end is announced, and a durable one outlives its command", async ({ machine, gate }) => {
   const [laptop, box, hold] = [machine(), machine(), gate()];
@@ -164,6 +155,26 @@ test("a worker keeps to its places, and on SIGTERM finishes its runs and takes n
   await second.worker();
   assert.deepEqual((await program.report()).value, ["completed", "completed", "completed"]);
   assert.deepEqual(hold.arrivals(), [first.home, first.home, second.home]);
+});
+
+test("with the database gone, an idle worker exits at the first signal, and a busy one and a program at the second", async ({ machine, gate, t }) => {
+  const link = await startLink(postgresUrl());
+  t.after(link.close);
+  const [box, hold] = [machine({ url: link.url }), gate()];
+  const [idle, busy] = [await box.worker(), await box.worker("--label", "busy")];
+  const program = box.start(`return Promise.all([agents.run(${remote([hold.step], { on: "busy" })}), agent(${text(script(hold.step))})]);`);
+  await hold.reached(2);
+  link.cut();
+  const statuses = [];
+  for (const [index, running] of [idle, busy, program].entries()) {
+    running.ended.then((status) => (statuses[index] = status));
+    running.kill("SIGTERM");
+  }
+  await until("the drain", () => busy.stderr.includes("Finishing"));
+  busy.kill("SIGTERM");
+  // Well short of the minute that a call waits for the database.
+  await until("every process to end", () => (program.kill("SIGTERM"), box.processes().length === 0 && Object.keys(statuses).length === 3), 50_000);
+  assert.deepEqual(statuses, [0, 130, 130]);
 });
 
 test("a worktree starts from an unpushed commit on top of one that the worker must fetch, and its commits merge", async ({ machine }) => {

@@ -33,10 +33,22 @@ export async function until(what, probe, timeoutMs = 20_000) {
   throw new Error(`timed out waiting for ${what}`);
 }
 
+/** Ids of the live processes whose environment has this throwaway home (Linux). */
+export const processesAt = (home) => readdirSync("/proc").filter((pid) => {
+  try { return /^\d+$/.test(pid) && readFileSync(`/proc/${pid}/environ`, "utf8").split("\0").includes(`HOME=${home}`); } catch { return false; }
+}).map(Number);
+
+export function killAt(home) {
+  for (const pid of processesAt(home)) try { process.kill(pid, "SIGKILL"); } catch { /* it has just ended */ }
+}
+
 /** Ids of a world's processes that run this subcommand of fabric, such as `pi-host`. */
-export const running = (world, subcommand) => world.processes().filter((pid) => {
-  try { return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[1] === subcommand; } catch { return false; }
-});
+export const running = (world, subcommand) => world.processes().filter((pid) => commandLine(pid).split("\0")[1] === subcommand);
+
+/** Empty once the process has ended. */
+export function commandLine(pid) {
+  try { return readFileSync(`/proc/${pid}/cmdline`, "utf8"); } catch { return ""; }
+}
 
 /**
  * `extension` is the Pi package under test, `config` the global fabric.json, `files` the project's first commit.
@@ -67,18 +79,14 @@ export async function createWorld({ extension, config = {}, files = { "README.md
   const git = (...args) => execFileSync("git", args, { cwd: project, env, encoding: "utf8" });
   for (const args of [["init", "-q"], ["add", "-A"], ["commit", "-qm", "start"]]) git(...args);
 
-  /** Ids of the live processes that belong to this world: those whose environment has its home (Linux). */
-  const processes = () => readdirSync("/proc").filter((pid) => {
-    try { return /^\d+$/.test(pid) && readFileSync(`/proc/${pid}/environ`, "utf8").split("\0").includes(`HOME=${home}`); } catch { return false; }
-  }).map(Number);
-
   const world = {
-    root, home, project, agentDir, env, model, git, processes,
+    root, home, project, agentDir, env, model, git,
+    processes: () => processesAt(home),
     pi: (args) => startPi(world, extension, args),
     command: (program, args, options) => startCommand(world, program, args, options),
     fabric: (args, options) => startCommand(world, process.env.FABRIC_BIN, args, options),
     async close() {
-      for (const pid of processes()) try { process.kill(pid, "SIGKILL"); } catch { /* it has just ended */ }
+      killAt(home);
       model.close();
       rmSync(root, { recursive: true, force: true, maxRetries: 5 });
     },
@@ -96,7 +104,7 @@ function startCommand(world, program, args, { input = "", cwd = world.project } 
 }
 
 /** One real `pi --mode rpc` session. `events` collects everything it emits. */
-async function startPi(world, extension, args = []) {
+export async function startPi(world, extension, args = []) {
   const child = spawn("pi", ["--mode", "rpc", ...(extension ? ["-e", extension] : []), ...args], { cwd: world.project, env: world.env });
   const events = [];
   const waiters = new Set();
