@@ -11,6 +11,8 @@ export const median = (values) => {
 };
 /** @type {(work: () => unknown) => Promise<number>} */
 export const elapsed = async (work, start = performance.now()) => (await work(), performance.now() - start);
+/** @type {(value: number) => string} */
+export const show = (value) => (Math.abs(value) >= 100 ? value.toFixed(0) : value.toPrecision(3));
 
 /**
  * The median of `sample(1..n)`; `sample(0)` only warms up.
