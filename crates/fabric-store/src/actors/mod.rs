@@ -25,7 +25,7 @@ pub(crate) use self::mail::post_mail;
 pub use self::mail::{HostMail, Mail, Origin};
 use crate::{Db, Json, Store, Tx, Watch, params, participants};
 
-/// Rings when an actor is made, adopted, redefined, stopped or removed.
+/// Rings when an actor is adopted or redefined, and when one comes or goes that observes a session or is its only one.
 pub const ACTORS: &str = "actors";
 
 const KEPT_MESSAGES: i64 = 100;
@@ -154,6 +154,11 @@ impl StoredActor {
         }
     }
 
+    /// Whether it needs its root's session events.
+    fn observes(&self) -> bool {
+        !self.definition.events.is_empty() || self.definition.valid_while.is_some()
+    }
+
     fn mailbox(&self) -> String {
         mailbox(&self.id)
     }
@@ -168,7 +173,7 @@ impl StoredActor {
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT (id)
             DO UPDATE SET root_id = ?4, host_id = ?5, stopped = ?6, observes = ?7, record = ?9";
         let Self { id, scope, definition, owner: Owner { root_id, host_id, .. }, stopped, created_at, .. } = &*self;
-        let (name, observes) = (&definition.name, !definition.events.is_empty() || definition.valid_while.is_some());
+        let (name, observes) = (&definition.name, self.observes());
         tx.execute(sql, params![id, scope, name, root_id, host_id, stopped, observes, created_at, Json(&*self)])
             .await?;
         participants::update(tx, &self.summary()).await.map(drop)

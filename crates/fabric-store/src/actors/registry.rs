@@ -22,7 +22,17 @@ impl StoredActor {
         tx.execute("DELETE FROM cursors WHERE name = ?1", params![self.mailbox()]).await?;
         tx.execute("DELETE FROM turns WHERE id = ?1", params![self.id]).await?;
         self.ring(tx);
-        tx.ring(ACTORS);
+        self.announce_presence(tx).await
+    }
+
+    /// Every session wakes at this ring, and most actors that come or go change nothing for them.
+    async fn announce_presence(&self, tx: &mut Tx) -> Result<()> {
+        let sql = "SELECT id FROM actors
+            WHERE scope = ?1 AND stopped = 0 AND host_id = ?2 AND root_id = ?3 AND id <> ?4 LIMIT 1";
+        let Owner { host_id, root_id, .. } = &self.owner;
+        if self.observes() || tx.first(sql, params![self.scope, host_id, root_id, self.id]).await?.is_none() {
+            tx.ring(ACTORS);
+        }
         Ok(())
     }
 }
@@ -41,7 +51,7 @@ impl Store {
         actor.created_at = tx.now();
         participants::enlist(&mut tx, &actor.summary()).await?;
         actor.save(&mut tx).await?;
-        tx.ring(ACTORS);
+        actor.announce_presence(&mut tx).await?;
         tx.commit().await?;
         Ok(actor)
     }

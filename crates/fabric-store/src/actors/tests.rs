@@ -1,10 +1,11 @@
 use fabric_api::actions::mesh::{Publish, Read};
 use fabric_api::{ActorAction, DeliverAs, ErrorKind, Notice};
+use futures::FutureExt;
 use serde_json::json;
 
 use super::*;
 use crate::testing::{identity, on_each_backend};
-use crate::{Letter, Revisions};
+use crate::{EVENTS, Letter, Revisions};
 
 const OPEN: Gate = Gate { max_depth: 10, asks_only: false };
 
@@ -204,6 +205,26 @@ async fn asks_never_form_a_circle_and_a_stop_answers_them() {
         assert_eq!(store.actor_hosts("").await.unwrap(), ["first"]);
         assert_eq!(store.observing_actors("root").await.unwrap(), Some(Vec::new()));
         assert_eq!(store.actors("").await.unwrap().len(), 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn other_sessions_wake_only_for_an_owner_s_first_and_last_actor() {
+    on_each_backend(async |place| {
+        let (store, peer) = (place.open("first").await, place.open("peer").await);
+        let first = create(&store, "first").await.unwrap().id;
+        let (mut actors, mut events) = (peer.watch(ACTORS).await.unwrap(), peer.watch(EVENTS).await.unwrap());
+        store.stop_actor(&create(&store, "second").await.unwrap().id, "stopped").await.unwrap();
+        // Rings arrive in order.
+        store.publish(&identity("root"), Publish { topic: "after".into(), ..Publish::default() }).await.unwrap();
+        events.changed().await;
+        assert!(actors.changed().now_or_never().is_none());
+
+        store.stop_actor(&first, "stopped").await.unwrap();
+        actors.changed().await;
+        create(&store, "first again").await.unwrap();
+        actors.changed().await;
     })
     .await;
 }
