@@ -3,6 +3,8 @@
 //! An event is put in every target's inbox, and each cursor moves, in the one transaction that records the event.
 //! So it arrives exactly once, whether or not the target's host is running.
 
+use std::collections::BTreeSet;
+
 use fabric_api::actions::lifecycle::{Lifecycle, LifecycleEvent, LifecycleSource, Subscription};
 use fabric_api::actions::mesh::Publish;
 use fabric_api::text::word;
@@ -17,6 +19,8 @@ use crate::{Db, Json, Store, Tx, params};
 /// Rings when a subscription starts or ends.
 pub const SUBSCRIPTIONS: &str = "subscriptions";
 pub const LIFECYCLE_TOPIC: &str = "fabric.participant.lifecycle";
+
+const MAX_SUBSCRIPTIONS: i64 = 10_000;
 
 /// Something that has happened to a participant.
 #[derive(Clone, Debug)]
@@ -115,15 +119,20 @@ impl Store {
     /// Invariant: both ends are in the directory when it commits, so it cannot just miss its source's end.
     pub async fn subscribe(&self, mut subscription: Subscription) -> Result<Subscription> {
         subscription.after_sequence = self.last_sequence().await?;
-        let Subscription { id, from, to, created_at, .. } = &subscription;
+        let Subscription { id, from, to, events, created_at, .. } = &subscription;
         let mut tx = self.begin().await?;
         for end in [from, to] {
             if by_id(&tx, end).await?.is_none_or(|end| end.finished_at.is_some()) {
                 bail!(Refused, "{end} has ended, and a subscription needs a live source and a live target");
             }
         }
-        let sql = "INSERT INTO subscriptions (id, source, target, created_at, record) VALUES (?1, ?2, ?3, ?4, ?5)";
-        tx.execute(sql, params![id, from, to, *created_at, Json(&subscription)]).await?;
+        let sql = "INSERT INTO subscriptions (id, source, target, events, created_at, record)
+            SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE (SELECT COUNT(*) FROM subscriptions) < ?7";
+        let events: BTreeSet<_> = events.iter().map(word).collect();
+        let row = params![id, from, to, Json(&events), *created_at, Json(&subscription), MAX_SUBSCRIPTIONS];
+        if tx.execute(sql, row).await? == 0 {
+            bail!(Refused, "the project has {MAX_SUBSCRIPTIONS} subscriptions, the most it may; unsubscribe some");
+        }
         tx.ring(SUBSCRIPTIONS);
         tx.commit().await?;
         Ok(subscription)
@@ -134,6 +143,16 @@ impl Store {
         let removed = remove(&mut tx, id).await?;
         tx.commit().await?;
         Ok(removed)
+    }
+
+    pub async fn subscription(&self, id: &str) -> Result<Option<Subscription>> {
+        Ok(select(&self.read().await?, "SELECT record FROM subscriptions WHERE id = ?1", id).await?.pop())
+    }
+
+    /// Sources, each with events that somebody has subscribed to. A source may come several times.
+    pub async fn subscribed_events(&self) -> Result<Vec<(String, Vec<Lifecycle>)>> {
+        let rows = self.read().await?.query("SELECT DISTINCT source, events FROM subscriptions", params![]).await?;
+        rows.iter().map(|row| Ok((row.get(0)?, row.get::<Json<_>>(1)?.0))).collect()
     }
 
     pub async fn subscriptions(&self) -> Result<Vec<Subscription>> {

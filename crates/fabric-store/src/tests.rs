@@ -229,6 +229,9 @@ async fn a_subscription_delivers_the_events_that_it_names_until_its_source_ends(
         let wanted = [Lifecycle::ToolError, Lifecycle::RunCompleted];
         other.subscribe(subscription("root", &wanted, false)).await.unwrap();
         other.subscribe(subscription("agent", &wanted, true)).await.unwrap();
+        let subscribed = store.subscribed_events().await.unwrap();
+        assert_eq!(subscribed, [("source".into(), wanted.to_vec())]);
+        assert_eq!(store.subscription("for root").await.unwrap().unwrap().to, "root");
         let occurrence = |event| Occurrence { source: "source".into(), event, at: 0, run: None, data: None };
         let occurrences = [Lifecycle::TurnEnd, Lifecycle::ToolError].map(occurrence).into();
         store.save_progress(&Progress { occurrences, ..Progress::default() }).await.unwrap();
@@ -242,6 +245,23 @@ async fn a_subscription_delivers_the_events_that_it_names_until_its_source_ends(
         assert_eq!(other.unsubscribe("for root").await, Ok(false));
         let late = other.subscribe(subscription("root", &wanted, false)).await;
         assert_eq!(late.unwrap_err().kind, ErrorKind::Refused);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_project_has_ten_thousand_subscriptions_at_most() {
+    on_each_backend(async |place| {
+        let store = place.open("a").await;
+        let _live = (start(&store, "source").await, start(&store, "last").await, start(&store, "late").await);
+        let tx = store.begin().await.unwrap();
+        let sql = "WITH RECURSIVE counter(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counter WHERE n < 9999)
+            INSERT INTO subscriptions SELECT CAST(n AS TEXT), 'a', 'b', '[]', 0, '' FROM counter";
+        tx.execute(sql, crate::params![]).await.unwrap();
+        tx.commit().await.unwrap();
+        let subscribe = async |to| store.subscribe(subscription(to, &[Lifecycle::RunFailed], false)).await;
+        subscribe("last").await.unwrap();
+        assert!(subscribe("late").await.unwrap_err().message.contains("10000 subscriptions"));
     })
     .await;
 }

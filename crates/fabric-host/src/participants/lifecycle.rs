@@ -17,8 +17,6 @@ use crate::dispatch::{Call, Perform};
 use crate::upkeep::persist;
 use crate::{Host, Observer, SessionEvent};
 
-const MAX_SUBSCRIPTIONS: usize = 10_000;
-
 /// The events that somebody has subscribed to, by source, so that any other costs a look-up and no more.
 #[derive(Default)]
 pub(crate) struct Wanted {
@@ -46,8 +44,8 @@ impl Host {
     pub(crate) async fn refresh_wanted(&self) -> Result<()> {
         let _in_order = self.wanted.refreshing.lock().await;
         let mut wanted: HashMap<String, HashSet<Lifecycle>> = HashMap::new();
-        for subscription in self.store().await?.subscriptions().await? {
-            wanted.entry(subscription.from).or_default().extend(subscription.events);
+        for (source, events) in self.store().await?.subscribed_events().await? {
+            wanted.entry(source).or_default().extend(events);
         }
         let of_main = self.root.lock().as_ref().and_then(|root| wanted.get(&root.id).cloned()).unwrap_or_default();
         let mut relays = self.wanted.relays.lock();
@@ -119,9 +117,6 @@ impl Perform for Subscribe {
             (self.from, self.to) = (source.id.clone(), Some(target.id));
             return forward(call, &source, &self).await;
         }
-        if store.subscriptions().await?.len() >= MAX_SUBSCRIPTIONS {
-            bail!(Refused, "the project has {MAX_SUBSCRIPTIONS} subscriptions, the most it may; unsubscribe some");
-        }
         let subscription = Subscription {
             id: new_id(),
             from: source.id,
@@ -159,9 +154,11 @@ impl Perform for Subscriptions {
 
 impl Perform for Unsubscribe {
     async fn reaches_out(&self, call: &Call) -> bool {
-        let Ok(all) = Subscriptions::default().perform(call).await else { return true };
-        let Some(subscription) = all.iter().find(|subscription| subscription.id == self.id) else { return false };
-        call.is_foreign(&subscription.to).await
+        match async { call.mesh().await?.subscription(&self.id).await }.await {
+            Ok(Some(subscription)) => call.is_foreign(&subscription.to).await,
+            Ok(None) => false,
+            Err(_) => true,
+        }
     }
 
     async fn perform(self, call: &Call) -> Result<Unsubscribed> {
