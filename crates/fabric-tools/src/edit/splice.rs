@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use fabric_api::actions::pi::Replacement;
 use fabric_api::{Result, bail};
 use memchr::memmem;
@@ -9,6 +10,8 @@ use memchr::memmem;
 const BOM: &str = "\u{feff}";
 /// `all` can multiply a small file many times over.
 const MAX_ADDED_BYTES: usize = 256 << 20;
+/// From this many edits on, one scan for them all beats a scan for each.
+const MANY_EDITS: usize = 32;
 
 pub struct Document<'a> {
     bom: &'a [u8],
@@ -42,6 +45,7 @@ impl<'a> Document<'a> {
     /// Where the replacements fall, in order. `name` is the file's, for errors.
     pub fn splices(&self, name: &str, replacements: &[Replacement]) -> Result<Vec<Splice>> {
         let (mut splices, mut added) = (Vec::new(), 0usize);
+        let unique = self.unique_starts(replacements).unwrap_or_default();
         for (edit, replacement) in replacements.iter().enumerate() {
             let what = if replacements.len() == 1 { "the text".into() } else { format!("edits[{edit}]") };
             let (mut old, mut new) = (self.normalize(&replacement.old_text), self.normalize(&replacement.new_text));
@@ -52,7 +56,10 @@ impl<'a> Document<'a> {
                     line.push(b'\n');
                 }
             }
-            let starts = self.locate(&old, replacement.all == Some(true), &format!("{what} in {name}"))?;
+            let starts = match unique.get(edit) {
+                Some(&Some(start)) => vec![start],
+                _ => self.locate(&old, replacement.all == Some(true), &format!("{what} in {name}"))?,
+            };
             added = added.saturating_add(starts.len().saturating_mul(new.len()));
             if added > MAX_ADDED_BYTES {
                 bail!(Invalid, "The edits would add over {} MiB to {name}; use bash", MAX_ADDED_BYTES >> 20);
@@ -72,6 +79,20 @@ impl<'a> Document<'a> {
     /// Text copied from the start of a file may bring its BOM along.
     fn normalize(&self, text: &str) -> Vec<u8> {
         text.strip_prefix(BOM).filter(|_| !self.bom.is_empty()).unwrap_or(text).replace("\r\n", "\n").into()
+    }
+
+    /// A shortcut for many edits: where each old text is, if anywhere. It gives up once one occurs twice.
+    fn unique_starts(&self, replacements: &[Replacement]) -> Option<Vec<Option<usize>>> {
+        if replacements.len() < MANY_EDITS {
+            return None;
+        }
+        let olds = replacements.iter().map(|replacement| self.normalize(&replacement.old_text));
+        let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(olds).ok()?;
+        let mut starts = vec![None; replacements.len()];
+        let mut found = finder.find_overlapping_iter(&self.text);
+        found
+            .all(|at| !at.is_empty() && starts[at.pattern().as_usize()].replace(at.start()).is_none())
+            .then_some(starts)
     }
 
     fn locate(&self, old: &[u8], all: bool, what: &str) -> Result<Vec<usize>> {

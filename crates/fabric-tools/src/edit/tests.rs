@@ -35,6 +35,21 @@ fn lines_keep_their_ends() {
     }
 }
 
+#[test]
+fn one_of_many_edits_is_matched_as_one_of_few() {
+    let text: String = (0..100).map(|i| format!("<{i}>\r\n")).chain(["xxx b b\r\nend\r\n".into()]).collect();
+    let outcome = |first: &Replacement, others: usize| {
+        let others = (0..others).map(|i| format!("<{i}>\n")).map(|line| replacement(&line, &line, false));
+        let edits = Vec::from_iter([first.clone()].into_iter().chain(others));
+        edited(&text, &edits).map_err(|error| error.message)
+    };
+    for old in ["end", "b\nend", "end\r", "b", "xx", "absent", "<0", ""] {
+        for first in [replacement(old, "new", false), replacement(old, "new", true)] {
+            assert_eq!(outcome(&first, 100), outcome(&first, 1), "{old:?}");
+        }
+    }
+}
+
 #[tokio::test]
 async fn a_refused_edit_says_why_and_changes_nothing() {
     let project = Project::new(&[("f", "one xxx b b b")]);
