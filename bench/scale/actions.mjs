@@ -37,14 +37,14 @@ export const ACTIONS = {
 
   "agents.run": flat(async ({ time, task }) => (await time(() => agents.run({ task: task("done") }))).text === "done"),
   "agents.run long task and answer": per(400, "lines", async ({ time, source }, n, task = source(n)) => (await time(() => agents.run({ task }))).text.includes(`v${n - 1} `)),
-  "agents.run in a worktree": per(FILES, "files", async ({ time, task, stock }) => (stock.branched ??= []).push((await time(() => agents.run({ task: task("done"), worktree: true }))).id)),
-  "agents.merge": per(FILES, "files", async ({ time, fresh, stock }) => {
-    const { id, worktree } = await agents.status(stock.branched[0]);
+  "agents.run in a worktree": per(FILES, "files", async ({ time, task, stock }) => (stock.branched ??= []).push(await time(() => agents.run({ task: task("done"), worktree: true })))),
+  "agents.merge": per(FILES, "files", async ({ time, task, fresh, stock }) => {
+    const { id, worktree } = (stock.branched ??= [await agents.run({ task: task("done"), worktree: true })])[0];
     await pi.write(`${worktree}/${fresh()}`, "new");
     return (await time(() => agents.merge({ id }))).merged;
   }),
   "agents.cleanup": per(FILES, "files", async ({ time, task, stock }) => {
-    const id = stock.branched?.pop() ?? (await agents.run({ task: task("done"), worktree: true })).id;
+    const { id } = stock.branched?.pop() ?? await agents.run({ task: task("done"), worktree: true });
     return (await time(() => agents.cleanup({ id, deleteBranch: true }))).cleaned;
   }),
   "agents.spawn": flat(async ({ time, task }) => (await agents.wait((await time(() => agents.spawn({ task: task("done") }))).id)).text === "done"),
@@ -118,7 +118,7 @@ export const ACTIONS = {
   "workflow.agent in parallel": per(20, "agents", async ({ time, task }, n) => (await time(() => parallel(Array.from({ length: n }), () => agent(task("done"))))).every((text) => text === "done")),
   "workflow.configure": flat(({ time }) => time(() => workflow.configure("Scale"))),
   "workflow.phase": per(10, "phases", ({ time, each, fresh }, n) => time(() => each(n, () => workflow.phase(fresh())))),
-  "workflow.item": per(500, "items", ({ time, each, fresh }, n) => time(() => each(n, () => workflow.item({ id: fresh(), label: "A file" })))),
+  "workflow.item": per(150, "items", ({ time, each, fresh }, n) => time(() => each(n, () => workflow.item({ id: fresh(), label: "A file" })))),
   "workflow.event": per(500, "events", ({ time, each }, n) => time(() => each(n, (i) => workflow.event(`Step ${i}`)))),
   "workflow.ask, left to expire": flat(async ({ time }) => (await time(() => workflow.ask("Go on?", { timeoutMs: 1 }).catch(({ code }) => code))) === "timeout"),
   "council.run": per(5, "roles", async ({ time, each }, n) => {

@@ -51,7 +51,7 @@ function program(front, scaled) {
     for (const [name, make, n] of ${list(Object.entries(STOCK))}) kit.stock[name] = await kit.each(n, (i) => make(kit, i));
     for (const [name, work, n] of ${list(chosen(ACTIONS, front))}) figures[name] = await measure(work, kit, n);
     ${front === "shell" ? "for (const id of kit.stock.live) await agents.stop(id), await agents.wait(id);" : ""}
-    return { figures, stock: Object.fromEntries(Object.entries(kit.stock).map(([name, made]) => [name, made.slice(-10)])) };`;
+    return { figures, stock: Object.fromEntries(["ended", "live", "keys"].map((name) => [name, kit.stock[name].slice(-10)])) };`;
 }
 
 let world, postgres;
