@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, bytes};
 
 pub(crate) const REDACTED: &str = "[redacted]";
+pub(crate) const MASK: u8 = b'*';
 
 /// Whether a field or variable of this name holds a credential. Case and punctuation are ignored.
 pub(crate) fn is_secret_name(name: &str) -> bool {
@@ -19,7 +20,7 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
 /// The values of this process's secret variables, and the shapes of well-known tokens.
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
-        r"(?i-u:\bbearer) [A-Za-z0-9._~+/-]{8,}=*",
+        r"(?-u:\b)(?i-u:bearer) [A-Za-z0-9._~+/-]{8,}=*",
         r"(?-u:\b)(?:sk-|gh[pousr]_|github_pat_|xox[abprs]-|AIza)[A-Za-z0-9_-]{20,}",
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\\ \r\n]*",
     ];
@@ -33,6 +34,23 @@ static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(crate) fn redact(text: &str) -> Cow<'_, str> {
     SECRETS.replace_all(text, REDACTED)
+}
+
+/// Overwrites credentials in JSON text with [`MASK`], so that it keeps its length and its meaning otherwise.
+pub(crate) fn mask_json(json: &mut [u8]) {
+    static BYTES: LazyLock<bytes::Regex> = LazyLock::new(|| {
+        // A word also starts after an escaped line break or tab.
+        bytes::Regex::new(&SECRETS.as_str().replace(r"(?-u:\b)", r"(?:\\[nrt]|(?-u:\b))")).expect("it is valid")
+    });
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+    // A token's shape turns up by chance in images and signatures.
+    let is_in_blob = |start: usize| json[..start].last_chunk::<64>().is_some_and(|before| before.iter().all(is_base64));
+    let secrets: Vec<_> = BYTES.find_iter(json).map(|found| found.range()).filter(|at| !is_in_blob(at.start)).collect();
+    for at in secrets.into_iter().flatten() {
+        if json[at].is_ascii_alphanumeric() && !json[..at].ends_with(b"\\") {
+            json[at] = MASK;
+        }
+    }
 }
 
 /// Redacts every string, and every string field with a secret's name.
@@ -56,6 +74,16 @@ pub(crate) fn redact_value(value: &mut serde_json::Value) {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+
+    #[test]
+    fn masked_json_keeps_its_length_its_escapes_and_its_blobs() {
+        let blob = format!("{0}/AIza{0}", "QUJD".repeat(20));
+        let text = json!(["a\nBearer abc.def-123", "-----BEGIN PRIVATE KEY-----\nAb+1\"", blob]).to_string();
+        let mut masked = text.clone().into_bytes();
+        super::mask_json(&mut masked);
+        let expected = json!(["a\n****** ***.***-***", "-----***** ******* ***-----\n**+*\"", blob]);
+        assert_eq!((masked.len(), serde_json::from_slice(&masked).ok()), (text.len(), Some(expected)));
+    }
 
     #[test]
     fn hides_tokens_by_shape_and_fields_by_name() {

@@ -1,7 +1,7 @@
 //! Carries an actor's conversation between machines, if the store is shared.
 //!
 //! - An owner fetches it once, before its first activation.
-//! - After each activation, and before the reply, it sends what the runner has appended.
+//! - After each activation, and before the reply, it sends what the runner has appended, with credentials masked.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -12,6 +12,7 @@ use fabric_api::{Result, Runner};
 
 use super::worker::Worker;
 use crate::config::Project;
+use crate::redact::{MASK, mask_json};
 
 /// The runner's session file, and the transcript that Claude keeps apart from it.
 const FILES: usize = 2;
@@ -44,7 +45,8 @@ fn restore(path: &Path, stored: &[u8]) -> io::Result<Mark> {
     if stored.is_empty() {
         return Ok(Mark::default());
     }
-    if !std::fs::read(path).is_ok_and(|here| here.starts_with(stored)) {
+    let agrees = |(here, stored): (&u8, &u8)| here == stored || *stored == MASK;
+    if !std::fs::read(path).is_ok_and(|here| here.len() >= stored.len() && here.iter().zip(stored).all(agrees)) {
         let mut file = Project::append_private(path)?;
         file.set_len(0)?;
         file.write_all(stored)?;
@@ -62,6 +64,7 @@ fn unsent(path: &Path, sent: &Mark) -> io::Result<(Vec<u8>, Mark)> {
     let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(start as u64))?;
     file.read_to_end(&mut bytes)?;
+    mask_json(&mut bytes);
     let mark = Mark::of(&file, start + bytes.len())?;
     Ok((bytes, mark))
 }
@@ -128,5 +131,15 @@ mod tests {
         assert_eq!(after(format!("{old}new\n")), "new\n");
         let sent = restore(path, old.as_bytes()).unwrap();
         assert_eq!(unsent(path, &sent).unwrap().0, b"new\n");
+    }
+
+    #[test]
+    fn a_credential_is_not_sent_and_stays_on_its_own_machine() {
+        let (file, line) = (tempfile::NamedTempFile::new().unwrap(), "\"use Bearer abcdefgh\"\n");
+        std::fs::write(file.path(), line).unwrap();
+        let (stored, _) = unsent(file.path(), &Mark::default()).unwrap();
+        assert_eq!(stored, b"\"use ****** ********\"\n");
+        restore(file.path(), &stored).unwrap();
+        assert_eq!(std::fs::read_to_string(file.path()).unwrap(), line);
     }
 }
