@@ -160,6 +160,13 @@ test("every tool works, and a bad call goes back to the model", async (world) =>
   expected.forEach((pattern, i) => assert.match(got[i], pattern));
 });
 
+test("an agent cannot write back a read that was cut", async (world) => {
+  const content = "demo\n\n[1 more lines in file. Use offset=2 to continue.]";
+  const task = script({ tool: "write", args: { path: "README.md", content } }, { say: "$tool" });
+  assert.match((await world.run(`return agent(${JSON.stringify(task)});`)).value, /README\.md would lose its end/);
+  assert.equal(world.file("README.md"), "demo\n");
+});
+
 test("a slow tool is not taken for a silent stream, and what it leaves running ends with the agent", async (world) => {
   use(world, "completions", { settings: { httpIdleTimeoutMs: 1500 } });
   const [record] = await agents(world, { task: script(bash("setsid sleep 600 >/dev/null 2>&1 & sleep 2; echo slow; exit 3")) });

@@ -31,7 +31,21 @@ pub fn split_cut_read(text: &str) -> Option<(&str, usize)> {
     Some((lines, notice.split_once(". Use offset=").filter(|_| !notice.contains('\n'))?.1.parse().ok()?))
 }
 
+/// Whether `text` ends with any of the notices that a file goes on, this tool's or Pi's.
+fn is_partial_read(text: &str) -> bool {
+    let notice = text.trim_end().strip_suffix(" to continue.]").and_then(|text| text.rsplit_once("\n\n["));
+    notice.is_some_and(|(_, notice)| notice.contains(" offset=") && !notice.contains('\n'))
+}
+
 impl Toolbox {
+    /// Refuses to replace a file with a part of one.
+    pub fn check_write(&self, pi::Write { path, content }: &pi::Write) -> Result<()> {
+        if is_partial_read(content) && self.resolve(path).exists() {
+            bail!(Invalid, "this text is from a read that was cut, so {path} would lose its end; edit it instead");
+        }
+        Ok(())
+    }
+
     pub async fn read(&self, args: pi::Read) -> Result<FileContent> {
         let tools = self.clone();
         blocking(move |cancel| tools.read_file(&tools.resolve(&args.path), &args, cancel)).await
@@ -161,6 +175,21 @@ mod tests {
             seen += text;
         }
         assert!(read(&project, json!({"path": "line"})).await.contains("é\n\n[Showing the start of line 1"));
+    }
+
+    #[tokio::test]
+    async fn no_part_of_a_file_replaces_it() {
+        let (lines, line) = ("line\n".repeat(9000), "é".repeat(9000));
+        let project = Project::new(&[("lines", &lines), ("line", &line)]);
+        for (path, limit) in [("lines", None), ("lines", Some(2)), ("line", None)] {
+            let content = read(&project, json!({"path": path, "limit": limit})).await;
+            let write = |path, content| project.write(args(json!({"path": path, "content": content})));
+            assert!(write(path, content.clone()).await.unwrap_err().message.contains("would lose its end"));
+            write("copy", content.clone()).await.unwrap();
+            write("copy", content + "\nwas the notice.").await.unwrap();
+            fs::remove_file(project.resolve("copy")).unwrap();
+        }
+        assert_eq!(["lines", "line"].map(|path| fs::read_to_string(project.resolve(path)).unwrap()), [lines, line]);
     }
 
     #[tokio::test]

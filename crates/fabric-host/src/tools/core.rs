@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use fabric_api::actions::pi::{Bash, Edit, Envelope, Find, Grep, Ls, Read, Write};
 use fabric_api::{Action, Result, Risk, bail, catalog};
 use fabric_runners::ToolGate;
-use fabric_tools::{FileContent, Toolbox, split_cut_read};
+use fabric_tools::{FileContent, Toolbox};
 use serde_json::Value;
 
 use super::session::SessionTools;
@@ -102,11 +102,9 @@ impl Perform for Bash {
 
 impl Perform for Write {
     async fn perform(self, call: &Call) -> Result<Envelope> {
-        if split_cut_read(&self.content).is_some() && call.toolbox().resolve(&self.path).exists() {
-            bail!(Invalid, "this text is from a read that was cut, so {} would lose its end; use pi.edit", self.path);
-        }
         match call.route::<Self>()? {
             Route::Session(session) => {
+                call.toolbox().check_write(&self)?;
                 Ok(call.watch_edit(Self::NAME, session.succeed("write", self)).await?.envelope())
             }
             Route::Own(toolbox) => toolbox.write(self).await,

@@ -17,6 +17,7 @@ use crate::toolbox::blocking;
 
 impl Toolbox {
     pub async fn write(&self, args: pi::Write) -> Result<Envelope> {
+        self.check_write(&args)?;
         file::write(self.resolve(&args.path), args.content).await?;
         Ok(Envelope { ok: true, output: format!("Successfully wrote to {}", args.path), ..Envelope::default() })
     }
