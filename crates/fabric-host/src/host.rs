@@ -223,7 +223,11 @@ impl Host {
                 self.spawn(async move { actors::restore(&host).await });
                 self.spawn(upkeep::tidy(self.arc()));
             }
-            self.spawn(participants::follow_subscriptions(self.arc()));
+            let host = self.arc();
+            self.spawn(async move {
+                upkeep::persist(|| participants::follow_subscriptions(&host)).await;
+                Ok(())
+            });
             self.spawn(crate::recorder::keep_saving(self.arc()));
             if store.is_shared() {
                 self.spawn(workers::stop_when_fenced(self.arc()));
@@ -234,7 +238,7 @@ impl Host {
 
     /// Enters the project's directory now, rather than at the first call that needs the store.
     pub async fn join(&self) -> Result<()> {
-        self.refresh_wanted().await?;
+        participants::follow_subscriptions(self).await?;
         actors::restore(&self.arc()).await
     }
 

@@ -48,7 +48,10 @@ impl Library {
     }
 
     fn entries(&self) -> Result<Vec<Value>> {
-        let mut file = read_json(&self.0)?;
+        self.take_entries(&mut read_json(&self.0)?)
+    }
+
+    fn take_entries(&self, file: &mut Value) -> Result<Vec<Value>> {
         let is_known = file.get("format").is_none_or(|format| format == 1);
         match file.get_mut("actors").map(Value::take) {
             Some(Value::Array(entries)) if is_known => Ok(entries),
@@ -111,9 +114,9 @@ impl Library {
             std::fs::create_dir_all(directory)?;
             let lock = File::open(directory)?;
             lock.lock()?;
-            let mut entries = self.entries()?;
-            let result = edit(&self, &mut entries)?;
             let mut file = read_json(&self.0)?;
+            let mut entries = self.take_entries(&mut file)?;
+            let result = edit(&self, &mut entries)?;
             (file["format"], file["actors"]) = (json!(1), entries.into());
             let mut draft = tempfile::NamedTempFile::new_in(directory)?;
             draft.write_all(format!("{file:#}\n").as_bytes())?;

@@ -35,25 +35,30 @@ fn read_text(path: &Path) -> Result<String> {
     }
 }
 
-fn parse_json(path: &Path, text: &str) -> Result<Value> {
-    jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|fault| {
+fn parse<'a>(path: &Path, text: &'a str) -> Result<Option<ast::Value<'a>>> {
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
+    parsed.map(|parsed| parsed.value).map_err(|fault| {
         error!(Invalid, "{}, line {}: {}; correct the file", path.display(), fault.line_display(), fault.kind())
     })
 }
 
 /// Reads JSON that may have comments, trailing commas and a BOM. An absent or empty file is null.
 pub fn read_json(path: &Path) -> Result<Value> {
-    parse_json(path, &read_text(path)?)
+    Ok(parse(path, &read_text(path)?)?.into())
 }
 
 /// The settings in the text of one file.
 pub(super) fn check(path: &Path, text: &str, warn: &dyn Fn(&str)) -> Result<Value> {
-    let mut layer = parse_json(path, text)?;
-    if let Some(key) = syntax_of(text).as_ref().and_then(repeated_key) {
+    let syntax = parse(path, text)?;
+    if let Some(key) = syntax.as_ref().and_then(repeated_key) {
         let (name, line) = (key.name.as_str(), line_at(text, key.start()));
         bail!(Invalid, "{}, line {line}: `{name}` is given twice; merge the two", path.display());
     }
-    let place = |fault: Fault| format!("{}, line {}: {}", path.display(), line_of(text, &fault.path), fault.message);
+    let mut layer = Value::from(syntax.clone());
+    let place = |fault: Fault| {
+        let line = line_at(text, offset_of(syntax.as_ref(), &fault.path));
+        format!("{}, line {line}: {}", path.display(), fault.message)
+    };
     let unknown = validate(&mut layer).map_err(|fault| error!(Invalid, "{}", place(fault)))?;
     unknown.into_iter().for_each(|fault| warn(&place(fault)));
     Ok(layer)
@@ -179,23 +184,18 @@ fn merge(base: &mut Value, layer: Value) {
     }
 }
 
-/// The line of the deepest key of `path` that the text has.
-fn line_of(text: &str, path: &str) -> usize {
-    let root = syntax_of(text);
-    let (mut value, mut offset) = (root.as_ref(), 0);
+/// Where the deepest key of `path` that `value` has starts.
+fn offset_of(mut value: Option<&ast::Value>, path: &str) -> usize {
+    let mut offset = 0;
     for key in path.split(['.', '[']) {
         let Some(property) = value.and_then(|value| value.as_object()?.get(key)) else { break };
         (value, offset) = (Some(&property.value), property.start());
     }
-    line_at(text, offset)
+    offset
 }
 
 fn line_at(text: &str, offset: usize) -> usize {
     text[..offset].matches('\n').count() + 1
-}
-
-fn syntax_of(text: &str) -> Option<ast::Value<'_>> {
-    jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default()).ok()?.value
 }
 
 /// A parser keeps only the last, and the first may be a `deny`. Keys that stand for comments may repeat.

@@ -2,7 +2,6 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use fabric_api::actions::lifecycle::{Lifecycle, Subscribe, Subscription, Subscriptions, Unsubscribe, Unsubscribed};
 use fabric_api::text::word;
@@ -23,6 +22,7 @@ pub(crate) struct Wanted {
     events: Mutex<HashMap<String, HashSet<Lifecycle>>>,
     relays: Mutex<HashMap<Lifecycle, Observer>>,
     refreshing: tokio::sync::Mutex<()>,
+    followed: tokio::sync::OnceCell<()>,
 }
 
 impl Host {
@@ -41,7 +41,7 @@ impl Host {
         self.announce(&self.caller().identity.id, Lifecycle::ComponentState, data);
     }
 
-    pub(crate) async fn refresh_wanted(&self) -> Result<()> {
+    async fn refresh_wanted(&self) -> Result<()> {
         let _in_order = self.wanted.refreshing.lock().await;
         let mut wanted: HashMap<String, HashSet<Lifecycle>> = HashMap::new();
         for (source, events) in self.store().await?.subscribed_events().await? {
@@ -87,12 +87,20 @@ fn session_event_of(event: Lifecycle) -> Option<String> {
         .map(String::from)
 }
 
-pub(crate) async fn follow_subscriptions(host: Arc<Host>) -> Result<()> {
-    let mut changes = host.store().await?.watch(SUBSCRIPTIONS).await?;
-    loop {
-        persist(|| host.refresh_wanted()).await;
-        changes.changed().await;
-    }
+/// Returns once the host knows what is wanted, which it then keeps up with.
+pub(crate) async fn follow_subscriptions(host: &Host) -> Result<()> {
+    let once = || async {
+        let (mut changes, this) = (host.store().await?.watch(SUBSCRIPTIONS).await?, host.arc());
+        host.refresh_wanted().await?;
+        host.spawn(async move {
+            loop {
+                changes.changed().await;
+                persist(|| this.refresh_wanted()).await;
+            }
+        });
+        Ok(())
+    };
+    host.wanted.followed.get_or_try_init(once).await.copied()
 }
 
 impl Perform for Subscribe {
