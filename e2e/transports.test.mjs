@@ -42,6 +42,30 @@ for (const [transport, install] of Object.entries({ tmux, screen, localterm, her
     await noProcesses(world);
   });
 
+  test(`queued spawns have ${transport} panes, which take steering and can be closed`, async (world) => {
+    const terminal = await install(world);
+    const code = `await agents.spawn({ task: ${JSON.stringify(busy)} });
+      const queued = await Promise.all(["a", "b"].map((task) => agents.spawn({ task, transport: "${transport}" })));
+      await pi.write("queued.json", JSON.stringify(queued));
+      const closed = await agents.wait({ id: queued[1].id });
+      await pi.write("closed", closed.status);
+      return agents.wait({ id: queued[0].id });`;
+    const running = world.start(code, "-c", "agents.maxConcurrent=1");
+    const queued = JSON.parse(await until("the handles", () => world.file("queued.json"), 60_000));
+    assert.deepEqual(queued.map(({ status }) => status), ["queued", "queued"]);
+    const [steered, closed] = queued.map(({ attachCommand }) => attachCommand.split(" ").at(-1));
+    await until("the pane", () => terminal.screen(steered).includes("Waiting to start"));
+    terminal.type(steered, "turn left");
+    await until("the message to be taken", () => terminal.screen(steered).includes("It reads this"));
+    terminal.close(closed);
+    assert.equal(await until("the end of the closed one", () => world.file("closed")), "stopped");
+    release(world);
+    const { value } = await report(running);
+    assert.match(value.text, /turn left$/);
+    assert.equal(value.attachCommand, queued[0].attachCommand);
+    await noProcesses(world);
+  });
+
   test(`a killed host leaves no ${transport} session`, async (world) => {
     const { terminal, running } = await watch(world);
     running.kill("SIGKILL");

@@ -180,6 +180,15 @@ impl Store {
         if progress.endings.is_empty() { tx.commit().await } else { tx.commit_synced().await }
     }
 
+    /// Replaces the record of a run that is live in this host.
+    pub async fn revise_run(&self, record: &RunRecord) -> Result<()> {
+        let tx = self.begin().await?;
+        let sql = "UPDATE runs SET record = ?2 WHERE id = ?1
+            AND EXISTS (SELECT 1 FROM participants WHERE id = ?1 AND host_id = ?3 AND ended_at IS NULL)";
+        tx.execute(sql, params![&record.handle.id, Json(record), self.host_id()]).await?;
+        tx.commit().await
+    }
+
     /// Ends a run, or gives `false` if it has already ended or another host owns it.
     pub async fn end_run(&self, run: &StoredRun, notice: Option<&Notice>) -> Result<bool> {
         let mut tx = self.begin().await?;

@@ -11,6 +11,7 @@ use fabric_api::{
 use fabric_runners::Conversation;
 use fabric_runners::transport::Pane;
 use fabric_store::{Charge, NewRun};
+use futures::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
@@ -205,10 +206,19 @@ impl Driver {
 
     /// Shows why the run is not working, and takes its messages meanwhile.
     pub async fn wait<T>(&mut self, reason: Waiting, until: impl Future<Output = T>) -> Result<T> {
+        let mut until = std::pin::pin!(until);
+        // A spawn's handle names its terminal at once. Polling first keeps the run's place in the line.
+        if self.run.is_spawned() && self.lacks_pane() {
+            if let Some(done) = until.as_mut().now_or_never() {
+                return Ok(done);
+            }
+            // A terminal program that has no room yet is asked again at the start.
+            _ = Box::pin(self.open_pane()).await;
+            self.pane.iter_mut().for_each(|pane| pane.show("Waiting to start.\n"));
+        }
         self.update(|record| record.waiting = Some(reason));
         let queued = self.run.0.record.borrow().handle.status == RunStatus::Queued;
         let wanted_by = self.call.program.clone().filter(|_| queued && !self.run.is_spawned());
-        let mut until = std::pin::pin!(until);
         loop {
             tokio::select! {
                 biased;
@@ -222,6 +232,11 @@ impl Driver {
                 Some((command, taken)) = self.inbox.recv() => {
                     self.obey(command);
                     _ = taken.send(Ok(()));
+                }
+                Some(line) = super::pane::typed(&mut self.pane) => {
+                    self.on_typed(line)?;
+                    let answer = if self.queues.unread() > 0 { "It reads this once it works.\n" } else { "" };
+                    self.pane.iter_mut().for_each(|pane| pane.show(answer));
                 }
             }
         }
@@ -243,15 +258,13 @@ impl Driver {
             worktree.create(setup, &marker.env()).await?;
             plan.launch.cwd.clone_from(&worktree.cwd);
         }
-        if plan.transport != Transport::Process {
-            let pane = Pane::open(plan.transport, &host.executable, &plan.launch.id, &plan.name, &plan.launch.cwd);
-            self.pane = Some(pane.await?);
+        if self.lacks_pane() {
+            self.open_pane().await?;
         }
         let not_carried = self.plan.worktree.as_ref().map(|tree| tree.not_carried.clone());
         self.update(|record| {
             (record.handle.status, record.running_at) = (RunStatus::Running, Some(now()));
             record.handle.cwd = self.plan.launch.cwd.display().to_string();
-            record.handle.attach_command = self.pane.as_ref().map(|pane| pane.attach_command().into());
             record.not_carried = not_carried.filter(|files| !files.is_empty());
         });
         Ok(())

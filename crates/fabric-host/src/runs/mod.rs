@@ -11,6 +11,7 @@ mod driver;
 mod ending;
 mod handle;
 mod log;
+mod pane;
 mod pauses;
 mod placement;
 mod plan;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use fabric_api::actions::lifecycle::Lifecycle;
-use fabric_api::{DeliverAs, Error, ErrorKind, LogEvent, Result, Runner, Waiting, bail, error};
+use fabric_api::{Error, ErrorKind, LogEvent, Result, Runner, Waiting, bail, error};
 use fabric_runners::{Content, Conversation, Failure, FailureKind, RunEvent};
 use serde_json::{Value, json};
 
 use super::driver::Driver;
-use super::handle::Command;
+use super::pane::typed;
 use crate::budgets;
 
 const REPAIRS: u32 = 2;
@@ -146,13 +146,7 @@ impl Driver {
                     self.obey(command);
                     _ = taken.send(Ok(()));
                 }
-                Some(typed) = async { Some(pane.as_mut()?.typed().await) } => match typed {
-                    Some(_) if self.plan.runner == Runner::Veda => {
-                        self.note(LogEvent::Notice { text: "Veda takes no steering".into() });
-                    }
-                    Some(line) => self.obey(Command::Send(DeliverAs::Steer, line)),
-                    None => bail!(Cancelled, "its terminal was closed"),
-                },
+                Some(line) = typed(pane) => self.on_typed(line)?,
                 event = conversation.next_event() => {
                     if let Some(settled) = self.on_event(event, &mut running_tools).await? {
                         return Ok(settled);

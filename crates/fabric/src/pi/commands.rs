@@ -1,9 +1,10 @@
 //! `/fabric` and its subcommands.
 
-use fabric_api::actions::participants::{Described, List, Members, Scope, Status, Stop};
+use fabric_api::actions::agents::Log;
+use fabric_api::actions::participants::{Described, List, Members, Scope, Stop};
 use fabric_api::pi_wire::NotifyLevel;
 use fabric_api::text::{head, suggest, word};
-use fabric_api::{ParticipantKind, Result, bail};
+use fabric_api::{LogView, ParticipantKind, Result, bail};
 use fabric_ui::dashboard::View;
 use fabric_ui::format::{table, usage};
 use fabric_ui::progress::state;
@@ -147,9 +148,10 @@ async fn stop(bridge: &Bridge, id: &str) -> Result<String> {
 }
 
 async fn attach(bridge: &Bridge, id: &str) -> Result<String> {
-    let command = match bridge.host.act(Status { id: required(id)? }).await? {
-        Described::Run(run) => run.handle.attach_command,
-        _ => None,
+    // Unlike its status, its log has the whole record of an agent that a child or another session started.
+    let command = match bridge.host.act(Log { id: required(id)?, lines: Some(1), ..Log::default() }).await? {
+        LogView::Run(log) => log.status.handle.attach_command,
+        LogView::Actor(_) => None,
     };
     Ok(command
         .unwrap_or_else(|| format!("{id} has no terminal here; start an agent with transport: \"tmux\" for one.")))
