@@ -93,3 +93,12 @@ test("memory.recall finds other sessions and agents' logs in the project scope, 
   const own = await recall({ query: "staging host is down", scope: "session" });
   assert.deepEqual([own[0].session, own[0].role, own.some(({ session }) => session === best.session)], [id, "assistant", false]);
 });
+
+test("a removed actor leaves no subscription behind", async (t) => {
+  const pi = await start(await ownWorld(t, { config }));
+  const { id } = await pi.agents.create(actor("brief"));
+  await pi.agents.subscribe({ from: id, events: ["run.completed"], ...passive });
+  await pi.agents.subscribe({ from: "main", to: id, events: ["pi.session_compact"], ...passive });
+  await pi.agents.remove({ id });
+  assert.deepEqual(await pi.agents.subscriptions(), []);
+});

@@ -4,7 +4,7 @@ use fabric_api::{Result, bail, error};
 
 use super::mail::answers;
 use super::{ACTORS, Owner, StoredActor, load, mailbox, owned, read};
-use crate::{DIRECTORY, Json, Row, Store, Tx, params, participants};
+use crate::{DIRECTORY, Json, Row, Store, Tx, params, participants, subscriptions};
 
 fn actors(rows: Vec<Row>) -> Result<Vec<StoredActor>> {
     rows.iter().map(|row| Ok(row.get::<Json<_>>(0)?.0)).collect()
@@ -155,6 +155,7 @@ impl Store {
         tx.defer("DELETE FROM conversations WHERE actor_id = ?1", params![id]).await?;
         tx.execute("DELETE FROM participants WHERE id = ?1", params![id]).await?;
         tx.execute("DELETE FROM inbox WHERE recipient = ?1", params![answers(id)]).await?;
+        subscriptions::forget(&mut tx, id).await?;
         tx.ring(crate::inbox::channel(&mailbox(id)));
         tx.ring(DIRECTORY);
         tx.commit().await?;
