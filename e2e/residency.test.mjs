@@ -1,7 +1,7 @@
 // Durable agents and actors: work that outlives the Pi session that started it.
 import assert from "node:assert/strict";
 import { activations, actor, assertHas, eventually, gate, ids, launch, outbox, ownWorld, quiet, said, start, test } from "./harness/sessions.mjs";
-import { script, until } from "./harness/world.mjs";
+import { put, script, until } from "./harness/world.mjs";
 
 const residency = "durable";
 const asked = (world, text) => until(`a request with "${text}"`, () => world.model.requests.find((request) => said(request, "tool").includes(text)), 60_000);
@@ -39,6 +39,19 @@ test("a resumed root can check, await, read and clean up its durable agent", asy
   assertHas(result.usage, { input: 200, output: 20 });
   assert.ok(await resumed.evaluate(`agents.log({ id: "${id}" }).then((log: any) => JSON.stringify(log.events).includes("audit is clean"))`));
   assert.equal((await resumed.agents.cleanup({ id })).cleaned, true);
+});
+
+test("a durable actor gets the newest guidance, and keeps its other settings", async (t) => {
+  const guided = (content) => ({ guidance: [{ models: ["*"], targets: ["participant"], content }] });
+  const world = await ownWorld(t, { config: guided("Be brief.") });
+  const pi = await start(world);
+  const { id } = await pi.agents.create(actor("keeper", undefined, { residency, runner: "native" }));
+  for (const settings of [guided("Be brief."), { ...guided("Be thorough."), agents: { enabled: false } }, "{ broken"]) {
+    put(`${world.agentDir}/fabric.json`, settings);
+    await pi.agents.ask({ id, message: "hello" });
+  }
+  const guidance = activations(world, "keeper").map((request) => said(request, "system").match(/Be (brief|thorough)\./g).join());
+  assert.deepEqual(guidance, ["Be brief.", "Be thorough.", "Be thorough."]);
 });
 
 /** Lets a durable agent finish while its root is closed, and returns that root. */

@@ -169,6 +169,10 @@ impl Worker {
         }
         if let Some(begun) = self.store.begin_activation(&self.id, self.epoch, gate).await? {
             let _duty = self.host.duty();
+            // Nobody can tell a resident host to reload.
+            if self.host.is_resident() {
+                self.host.config.reload_guidance();
+            }
             self.host.actors.activations.fetch_add((!self.handle.is_durable).into(), Ordering::Relaxed);
             self.host.changed();
             Box::pin(self.activate(begun, view)).await;

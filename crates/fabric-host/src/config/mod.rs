@@ -45,13 +45,20 @@ pub struct Config {
 
 impl Config {
     pub(crate) fn load(sources: Sources, front: Arc<dyn FrontEnd>) -> Self {
-        let loaded = RwLock::new(read(&sources, &*front));
+        let loaded = RwLock::new(read(&sources, &|warning| front.warn(warning)));
         let Sources { project, trust, overrides } = sources;
         Self { project, overrides, session_trust: RwLock::new(trust), loaded, asked: AtomicBool::new(false), front }
     }
 
     pub(crate) fn reload(&self) {
-        *self.loaded.write() = read(&self.sources(), &*self.front);
+        *self.loaded.write() = read(&self.sources(), &|warning| self.front.warn(warning));
+    }
+
+    /// Takes over the files' present guidance, and nothing else. A broken file changes nothing.
+    pub(crate) fn reload_guidance(&self) {
+        if let (Ok((_, fresh)), Ok((_, settings))) = (read(&self.sources(), &|_| ()), &mut *self.loaded.write()) {
+            Arc::make_mut(settings).guidance.clone_from(&fresh.guidance);
+        }
     }
 
     pub fn sources(&self) -> Sources {
@@ -159,11 +166,10 @@ fn settings_files(project: &Project, trust: Trust) -> Vec<PathBuf> {
         .collect()
 }
 
-fn read(sources: &Sources, front: &dyn FrontEnd) -> Result<(Trust, Arc<Settings>)> {
+fn read(sources: &Sources, warn: &dyn Fn(&str)) -> Result<(Trust, Arc<Settings>)> {
     let project = &sources.project;
     let trust = sources.trust.map_or_else(|| project.saved_trust(), |decision| Ok(decision.into()))?;
-    let mut settings =
-        files::load(&settings_files(project, trust), &sources.overrides, &|warning| front.warn(warning))?;
+    let mut settings = files::load(&settings_files(project, trust), &sources.overrides, warn)?;
     for binary in [&mut settings.agents.claude.binary, &mut settings.agents.veda.binary] {
         if binary.starts_with("~/") {
             *binary = resolve(&project.root, binary).display().to_string();
