@@ -132,7 +132,7 @@ test("a model that the person picks during the continuation stays", async (t) =>
   assert.equal((await pi.state()).model.id, "c");
 });
 
-test("prewalk with an executor that Pi lacks is not armed, or leaves Main to go on", async (t) => {
+test("prewalk with an executor that Pi lacks is not armed, or has Main report that", async (t) => {
   const { pi, told } = await session(t, { prewalk: { model: "openai/gpt-4o", alwaysRearm: true } });
   assert.match(await pi.command("/fabric prewalk do it"), /not armed.*openai\/gpt-4o/);
   assert.match(await pi.command("/fabric prewalk --of"), /did you mean `--off`/);
@@ -141,7 +141,7 @@ test("prewalk with an executor that Pi lacks is not armed, or leaves Main to go 
   assertHas(JSON.parse(text), { continued: false, status: "failed", output: "wrote it" });
   assert.equal(isError, false);
   assert.match(told(), /could not switch to openai\/gpt-4o/);
-  assert.equal(textOf((await pi.messages()).at(-1)), "finished on a");
+  assert.match(textOf((await pi.messages()).at(-1)), /^ack: .*did not complete.*propose what to do next/);
 });
 
 test("without prewalk.model the person picks the executor", async (t) => {

@@ -18,8 +18,6 @@ use crate::{Hook, HookCall, Host, Outcome, Program, format_value};
 const VERIFY: &str = "[Fabric] The executor has finished, and its report is the tool result above. Verify its work \
     with the checks that apply, and do not redo it. Then tell the user how it ended and what was done, with any \
     links, PR numbers and commit hashes exactly as they are.";
-const EXPLAIN: &str = "[Fabric] The handoff did not complete; the tool result above says why. Tell the user how it \
-    ended and what, if anything, the executor got done, and propose what to do next.";
 
 pub struct Boundary {
     call: Call,
@@ -146,7 +144,7 @@ fn conclude(call: &Call, outcome: &Result<RunRecord>, held: &HookCall) -> Value 
         Err(fault) => host.front.warn(&format!("nothing was handed off: {fault}")),
     }
     if !held.aborted.is_cancelled() {
-        host.tell_main(if is_complete(outcome) { VERIFY } else { EXPLAIN }.into(), false);
+        host.tell_main(if is_complete(outcome) { VERIFY } else { super::EXPLAIN }.into(), false);
     }
     child::report(outcome, call.settings.executor.max_output_chars)
 }

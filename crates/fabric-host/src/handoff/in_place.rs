@@ -28,7 +28,8 @@ pub async fn begin(call: &Call, executor: &str) -> Value {
             json!({ "continued": true, "status": "continued", "model": model })
         }
         Err(fault) => {
-            call.host.front.warn(&format!("prewalk could not switch to {executor}, so Main goes on itself: {fault}"));
+            call.host.front.warn(&format!("prewalk could not switch to {executor}: {fault}"));
+            call.host.tell_main(super::EXPLAIN.into(), false);
             json!({ "continued": false, "status": "failed", "model": executor, "error": fault.message })
         }
     }

@@ -36,6 +36,8 @@ use crate::{Host, Session, ToPi};
 
 /// The `customType` of the entry that records a fork, and of the hidden messages around a handoff.
 const HANDOFF_TYPE: &str = "pi-fabric-handoff";
+const EXPLAIN: &str = "[Fabric] The handoff did not complete; the tool result above says why. Tell the user how it \
+    ended and what, if anything, the executor got done, and propose what to do next.";
 
 #[derive(Default)]
 pub(crate) struct Handoffs {
