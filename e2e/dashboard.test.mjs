@@ -228,6 +228,46 @@ test("/fabric settings keeps a file's comments, refuses a bad value, and takes e
   await screen.shows(/9 run at a time/);
 });
 
+test("the executor is picked in /fabric settings, and the call's card follows its work", async (world) => {
+  const screen = await startPi(world);
+  await enter(screen, "/fabric settings");
+  await screen.shows(/fullCodeMode +true/);
+  await select(screen, "prewalk.model");
+  screen.press("Enter");
+  screen.type("k/b");
+  await screen.shows(/│ mock\/b /);
+  screen.press("Enter");
+  await screen.shows(/prewalk\.model +mock\/b +mock\/b/);
+  screen.press("C-c");
+  await screen.hides(/4 Settings/);
+
+  screen.resize(80, 60);
+  const code = `${PRELUDE}await agents.handoff({ model: "mock/b", name: "finisher", task: script(${holdStep("finisher")}, { say: "All done." }) });`;
+  await enter(screen, script({ tool: "fabric_exec", args: { code } }));
+  await screen.shows(/finisher: in bash\n.*✓ agents\.handoff.*\n +→ bash \{"command":"touch finisher/);
+  open(world, "finisher");
+  await screen.shows(/1 of 1 agents done/, /finisher completed: All done\./);
+  await screen.hides(/finisher: in bash/);
+});
+
+test("the widget has the session's actors and durable work, whose terminals /fabric attach names", async (world) => {
+  const screen = await startPi(world);
+  const code = `${PRELUDE}await agents.create({ name: "sleeper", instructions: "Wait." });
+    await agents.create({ name: "keeper", instructions: "Work.", residency: "durable" });
+    for (const message of [script(${holdStep("keeper")}), "next"]) await agents.tell({ id: "keeper", message });
+    const handle = await agents.spawn({ name: "audit", task: script(${holdStep("audit")}), residency: "durable", transport: "tmux" });
+    await pi.write("handle.json", JSON.stringify(handle));`;
+  await enter(screen, script({ tool: "fabric_exec", args: { code } }, { say: "All set." }));
+  await screen.shows(/All set\.\s*$/m, /In the background/, /audit: in bash/, /@keeper running, 1 queued · @sleeper idle/);
+  const { id, attachCommand } = JSON.parse(world.file("handle.json"));
+  await enter(screen, `/fabric attach ${id}`);
+  await screen.shows(new RegExp(attachCommand));
+  open(world, "keeper");
+  open(world, "audit");
+  await screen.shows(/@sleeper idle · @keeper idle/);
+  await screen.hides(/In the background/);
+}, { config: { agents: { runner: "native", notifyOnComplete: false } } });
+
 test("another extension's dialog shows through Pi's dashboard, and Fabric's own question waits in it", async (world) => {
   const gate = join(world.root, "gate.ts");
   put(gate, `export default (pi) => pi.on("tool_call", async ({ input }, ctx) => {

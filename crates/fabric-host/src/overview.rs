@@ -1,17 +1,20 @@
-//! Gathers what the dashboard shows, again whenever it changes. Nothing is read while nobody looks.
+//! Gathers what the dashboard and the widget show, again whenever it changes. Nothing is read while nobody looks.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use fabric_api::actions::actors::{Actors, Registry};
 use fabric_api::actions::mesh::Read;
-use fabric_api::{Activity, ActorOrTemplate, Focus, Overview, Participant, ParticipantKind, ProgramStatus, Result};
+use fabric_api::{
+    Activity, ActorOrTemplate, Focus, Overview, Participant, ParticipantKind, ProgramStatus, Residency, Result,
+};
 use fabric_store::{EVENTS, KEYS, Store, StoredRun, Watch};
 use futures::future::select_all;
 use tokio::sync::watch;
 
 use crate::participants::{directory, refresh};
 use crate::redact::{redact, redact_value};
+use crate::upkeep::persist;
 use crate::{DirectoryWatch, Host, mesh};
 
 /// The least time between two overviews of the same focus.
@@ -71,6 +74,25 @@ impl Host {
             tokio::time::sleep(PAUSE.max(4 * began.elapsed())).await;
             changes.next().await?;
         }
+    }
+
+    /// Shows this root's actors and its durable agents and programs, now and after each change.
+    pub async fn follow_lasting(&self, show: impl Fn(Vec<Participant>) + Sync) {
+        let following = || async {
+            let mut changes = self.watch_directory().await?;
+            loop {
+                let (began, root_id) = (Instant::now(), &self.caller().root_id);
+                let lasts = |who: &Participant| match who.kind {
+                    ParticipantKind::Actor => true,
+                    _ => who.residency == Some(Residency::Durable) && !who.stale,
+                };
+                show(directory(self).await?.into_iter().filter(|who| who.root_id == *root_id && lasts(who)).collect());
+                // This goes on for as long as the session does, so it takes far less of the thread than a dashboard.
+                tokio::time::sleep(5 * PAUSE.max(10 * began.elapsed())).await;
+                changes.changed().await?;
+            }
+        };
+        persist(following).await
     }
 
     /// As much as can be read: a broken store still leaves the settings that may mend it.

@@ -15,7 +15,11 @@ pub fn state(agent: &Participant) -> String {
         (Some(Waiting::RateLimit), _) => "rate-limited".into(),
         (Some(Waiting::Retry), _) => "retrying".into(),
         (None, Some(tool)) => format!("in {tool}"),
-        (None, None) => agent.status.replace('_', " "),
+        (None, None) => match agent.actor_queued {
+            Some(count @ 1..) if agent.status == "queued" => format!("{count} queued"),
+            Some(count @ 1..) => format!("{}, {count} queued", agent.status),
+            _ => agent.status.replace('_', " "),
+        },
     }
 }
 
@@ -44,6 +48,13 @@ pub fn live_lines(activity: &Activity, agents: &[Participant], width: usize, hei
     lines.extend(live[..shown].iter().map(|agent| format!("  {}: {}", agent.name, state(agent))));
     lines.extend((shown < live.len()).then(|| format!("  and {} more", live.len() - shown)));
     lines.iter().map(|line| fit(line, width)).collect()
+}
+
+/// Actors in one line, those with work first.
+pub fn actors_line(mut actors: Vec<Participant>) -> Option<String> {
+    actors.sort_by_key(|actor| actor.status == "idle");
+    let parts = actors.iter().map(|actor| format!("@{} {}", actor.name, state(actor)));
+    Some(fit(&parts.reduce(|line, part| line + " · " + &part)?, 240))
 }
 
 /// Tells of each phase, each wait for a worker and each ended agent once, for output that cannot be redrawn.

@@ -87,12 +87,14 @@ impl Host {
         Program::new(self.arc(), self.caller(), request, options)
     }
 
-    /// The running programs with their agents, oldest first, and then the live agents that belong to none of them.
-    pub fn at_work(&self) -> Vec<(Option<Activity>, Vec<Participant>)> {
+    /// The running programs with their agents, oldest first, and then the live agents that belong to none of them,
+    /// the `durable` ones of other hosts included.
+    pub fn at_work(&self, durable: Vec<Participant>) -> Vec<(Option<Activity>, Vec<Participant>)> {
         let mut programs: Vec<Arc<Program>> = self.programs.0.lock().values().filter_map(Weak::upgrade).collect();
         programs.sort_by_key(|program| program.state.lock().activity.started_at);
         let mut others = self.runs.summaries();
         others.retain(|agent| agent.program_id.as_ref().is_none_or(|id| !self.programs.is_running(id)));
+        others.extend(durable);
         others.sort_by(|a, b| (a.started_at, &a.name).cmp(&(b.started_at, &b.name)));
         programs.iter().map(|program| (Some(program.activity()), program.agents())).chain([(None, others)]).collect()
     }

@@ -73,7 +73,7 @@ impl<'a> Menu<'a> {
     }
 }
 
-const UNSET: &str = "(unset)";
+pub(super) const UNSET: &str = "(unset)";
 const DELIVERIES: [(&str, Delivery, bool); 6] = [
     ("mailbox: replies stay in its history", Delivery::Mailbox, false),
     ("steer: before Main's next request, starting an idle Main", Delivery::Steer, true),

@@ -56,7 +56,8 @@ impl Dialog {
 
     pub fn offer(&mut self, more: &[String]) {
         if let Form::Choice { choices, .. } = &mut self.form {
-            choices.extend_from_slice(more);
+            let new: Vec<String> = more.iter().filter(|choice| !choices.contains(choice)).cloned().collect();
+            choices.extend(new);
         }
     }
 

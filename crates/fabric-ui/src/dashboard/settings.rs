@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use fabric_api::generate::{choices_of, settings_schema};
 use fabric_api::text::word;
-use fabric_api::{Overview, SettingsFile, SettingsScope, bail};
+use fabric_api::{Overview, Runner, SettingsFile, SettingsScope, bail};
 use ratatui::text::Line;
 use serde_json::{Value, json};
 
 use super::Intent;
-use super::commands::{Menu, Step};
+use super::commands::{Menu, Step, UNSET};
 use super::dialog::Dialog;
 use super::rows::Row;
 use super::table::label;
@@ -100,6 +100,14 @@ impl Setting {
         let own = self.value_in(file(overview, scope));
         if own.is_some() {
             menu.add("d", "unset", move || Step::Do(set(None)));
+        }
+        if self.path == "prewalk.model" {
+            return menu.add("enter", "change", move || {
+                let title = format!("{} in the {} file", self.path, word(&scope));
+                let dialog = Dialog::text(title, "", move |text| Ok(set((text != UNSET).then(|| text.into()))));
+                let choices = own.into_iter().chain([UNSET.into()]).collect();
+                Step::Ask(dialog.with_choices(choices, ""), Some(Intent::ListModels(Some(Runner::Pi))))
+            });
         }
         menu.ask("enter", "change", move || {
             let current = own.or_else(|| self.in_effect(overview)).unwrap_or_default();

@@ -255,10 +255,7 @@ fn participant_look(who: &Participant, overview: &Overview) -> Look {
     let base = Look { model, usage: who.usage, ..look(participant_sign(who), &who.name, state(who)) };
     match who.kind {
         ParticipantKind::Agent => Look { span: Some((who.started_at, end_of(who))), ..base },
-        ParticipantKind::Actor => {
-            let queued = who.actor_queued.filter(|queued| *queued > 0).map(|queued| format!(", {queued} queued"));
-            Look { name: format!("@{}", who.name), state: state(who) + &queued.unwrap_or_default(), ..base }
-        }
+        ParticipantKind::Actor => Look { name: format!("@{}", who.name), ..base },
         ParticipantKind::Root => {
             let state = if who.finished_at.is_some() { "ended".into() } else { state(who) };
             let lineage = overview.participants.iter().filter(|each| each.root_id == who.id);

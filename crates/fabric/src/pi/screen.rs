@@ -3,12 +3,13 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use fabric_api::pi_wire::{CardLine, ToPi};
-use fabric_api::{Result, ScreenInput, bail};
+use fabric_api::pi_wire::{CardLine, ToPi, Tone};
+use fabric_api::{Participant, ParticipantKind, Result, ScreenInput, bail};
 use fabric_ui::card::widget;
 use fabric_ui::dashboard::View;
+use fabric_ui::progress::actors_line;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::Bridge;
 use super::exec::FRAME;
@@ -62,14 +63,29 @@ impl Bridge {
     }
 
     pub(super) async fn keep_widget(self: Arc<Self>) {
-        let mut changes = self.host.changes();
-        while changes.changed().await.is_ok() {
-            tokio::time::sleep(FRAME).await;
-            changes.mark_unchanged();
-            let lines = widget(&self.host.at_work());
-            if std::mem::replace(&mut *self.screen.widget.lock(), lines.clone()) != lines {
-                self.pi.link.tell(ToPi::Widget { lines });
+        let (found, mut lasting) = watch::channel(Vec::<Participant>::new());
+        let drawing = async {
+            let mut changes = self.host.changes();
+            loop {
+                tokio::select! {
+                    _ = changes.changed() => {}
+                    _ = lasting.changed() => {}
+                }
+                tokio::time::sleep(FRAME).await;
+                changes.mark_unchanged();
+                let lasting = lasting.borrow_and_update().clone();
+                self.draw_widget(lasting);
             }
+        };
+        tokio::join!(self.host.follow_lasting(|now| _ = found.send(now)), drawing);
+    }
+
+    fn draw_widget(&self, lasting: Vec<Participant>) {
+        let (actors, durable) = lasting.into_iter().partition(|who| who.kind == ParticipantKind::Actor);
+        let mut lines = widget(&self.host.at_work(durable));
+        lines.extend(actors_line(actors).map(|text| CardLine { text, tone: Tone::Muted, detail: false }));
+        if std::mem::replace(&mut *self.screen.widget.lock(), lines.clone()) != lines {
+            self.pi.link.tell(ToPi::Widget { lines });
         }
     }
 }
