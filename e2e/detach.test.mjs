@@ -4,8 +4,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, readdirSync, readlinkSync } from "node:fs";
 import { command, holdStep, listed, open, reached, test } from "./harness/cli.mjs";
-import { launch, ownWorld, test as sessionTest } from "./harness/sessions.mjs";
-import { running, until } from "./harness/world.mjs";
+import { eventually, gate, launch, ownWorld, test as sessionTest } from "./harness/sessions.mjs";
+import { running, script, until } from "./harness/world.mjs";
 
 const question = (world) => until("an open question", async () => (await command(world, "answer")).value[0]);
 const residents = (world) => running(world, "__resident");
@@ -102,4 +102,14 @@ test("a resident host goes on when its starter is killed before it has answered"
   await ended;
   process.kill(resident, "SIGCONT");
   assert.equal(await until("the program's end", () => world.file("done")), "yes");
+});
+
+sessionTest("a durable agent's status has its text so far", async (t) => {
+  const world = await ownWorld(t, { config: { agents: { runner: "native", notifyOnComplete: false } } });
+  const [pi, hold] = [await launch(world), gate(world)];
+  const { id } = await pi.agents.spawn({ residency: "durable", task: script({ ...hold.step, say: "halfway" }, { say: "done" }) });
+  await hold.reached();
+  await eventually("its text", async () => (await pi.agents.status({ id })).text === "halfway");
+  hold.open();
+  assert.equal((await pi.agents.wait({ id })).text, "done");
 });

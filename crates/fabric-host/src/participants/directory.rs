@@ -1,16 +1,21 @@
 //! Views of the project's one directory.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use fabric_api::actions::participants::{Described, List, Main, Members, Peers, Scope, Status, WhoAmI};
 use fabric_api::text::head;
-use fabric_api::{Participant, ParticipantKind, Result, RootView, bail};
+use fabric_api::{Participant, ParticipantKind, Residency, Result, RootView, bail};
 use fabric_store::{DIRECTORY, Watch};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio::time::timeout;
 
+use super::control::forward;
 use crate::dispatch::{Call, Perform};
 use crate::{Host, runs};
+
+const OWNER_PATIENCE: Duration = Duration::from_secs(2);
 
 fn live_here(host: &Host, id: &str) -> Option<Participant> {
     host.runs.get(id).map(|run| run.summary()).or_else(|| host.root.lock().clone().filter(|root| root.id == id))
@@ -235,6 +240,15 @@ impl Perform for Status {
         if who.stale && who.kind == ParticipantKind::Agent {
             runs::load(&call.host, &who.id).await?;
             who = find(call, &who.id).await?;
+        }
+        // The text so far is not stored, so it comes from the owner, unless that is slow to answer.
+        if who.kind == ParticipantKind::Agent
+            && (who.residency, who.finished_at) == (Some(Residency::Durable), None)
+            && !who.local
+            && call.owns(&who)
+            && let Ok(Ok(run @ Described::Run(_))) = timeout(OWNER_PATIENCE, Box::pin(forward(call, &who, &self))).await
+        {
+            return Ok(run);
         }
         call.describe(who).await
     }
