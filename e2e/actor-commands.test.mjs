@@ -85,6 +85,9 @@ test("requires closes the surface of an actor's programs", async (t) => {
   const code = 'return [await mesh.get({ key: "k" }), await mesh.put({ key: "k", value: 1 }).catch((error) => error.code), (await tools.list({ provider: "mesh" })).map((action) => action.ref)];';
   const { value } = await run(world, `${create("narrow", exec(code), { extensions: true, requires: ["mesh.get"] })} return (await agents.ask({ id: "narrow", message: "try" })).text;`);
   assert.deepEqual(JSON.parse(value), [null, "denied", ["mesh.get"]]);
+  const { status } = (await run(world, 'return (await agents.log({ id: "narrow", type: "run" })).run;')).value;
+  assert.deepEqual(status.capabilityRequirements, ["mesh.get"]);
+  assert.match(status.capabilityDigest, /^[0-9a-f]{64}$/);
 });
 
 test("a full mailbox refuses, and an ask that its sender gives up is withdrawn", async (t) => {

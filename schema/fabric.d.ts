@@ -840,6 +840,9 @@ declare namespace Fabric {
     changes?: Changes;
     /** Files with local edits that the worktree did not get. */
     notCarried?: string[];
+    /** For an actor's activation: the refs that it `requires`, and the digest of their declarations then. */
+    capabilityRequirements?: string[];
+    capabilityDigest?: string;
   };
 
   /** A choice of model and effort, either of which may be left to the next layer. */

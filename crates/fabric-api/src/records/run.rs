@@ -163,6 +163,9 @@ pub struct RunRecord {
     pub changes: Option<Changes>,
     /// Files with local edits that the worktree did not get.
     pub not_carried: Option<Vec<String>>,
+    /// For an actor's activation: the refs that it `requires`, and the digest of their declarations then.
+    pub capability_requirements: Option<Vec<String>>,
+    pub capability_digest: Option<String>,
 }
 
 impl RunRecord {

@@ -133,7 +133,7 @@ impl Worker {
         self.fetch_conversation(runner).await.map_err(|fault| fault.context("fetching its conversation"))?;
         let note_run = |actor: &mut StoredActor| {
             actor.add_run(run_id.clone()).iter().for_each(|expired| files.forget_run(expired));
-            actor.capability_digest = view.digest;
+            actor.capability_digest = view.digest.clone();
             Ok(())
         };
         self.store.change_actor(&self.id, note_run).await?;
@@ -145,7 +145,10 @@ impl Worker {
         }
         let (actor, log, transcript) = (begun.actor.identity(), files.run_log(&run_id), files.transcript());
         plan.activation = Some(Activation { actor, log, transcript, slot: slot.clone() });
-        let record = self.attend(runs::start(&parent, plan, false).await?, begun).await;
+        let mut record = self.attend(runs::start(&parent, plan, false).await?, begun).await;
+        let required = begun.actor.definition.requirements().into_iter().map(|required| required.reference);
+        record.capability_requirements = view.digest.is_some().then(|| required.collect());
+        record.capability_digest = view.digest;
         // A full disk fails the log, never the run.
         _ = files.save_status(&host, &record);
         if let Err(fault) = self.send_conversation(runner).await {
