@@ -80,7 +80,10 @@ export const ACTIONS = {
   "agents.setThinking": flat(async ({ time }) => (await time(() => agents.setThinking({ id: "actor-1", thinking: "low" }))).thinking === "low"),
   "agents.setTools": flat(async ({ time }) => (await time(() => agents.setTools({ id: "actor-1", tools: ["read"] }))).tools.length === 1),
   "agents.setEvents": flat(async ({ time }) => (await time(() => agents.setEvents({ id: "actor-1", events: ["session_compact"] }))).events.length === 1),
-  "agents.setInstructions": per(400, "lines", ({ time, source }, n, instructions = source(n)) => time(() => agents.setInstructions({ id: "actor-1", instructions }))),
+  "agents.setInstructions": per(400, "lines", async ({ time, fresh, source }, n, [id, instructions] = [fresh(), source(n)]) => {
+    await agents.create({ name: id, instructions: "Help." });
+    return await time(() => agents.setInstructions({ id, instructions })) && agents.remove(id);
+  }),
   "agents.setDeliveryPolicy": flat(({ time }) => time(() => agents.setDeliveryPolicy({ id: "actor-1", delivery: "mailbox" }))),
   "agents.import": per(STOCK.templates.usual, "templates", async ({ time, fresh }) => agents.remove((await time(() => agents.import({ name: "template-0", as: fresh() }))).id)),
   "agents.export": per(STOCK.templates.usual, "templates", ({ time }) => time(() => agents.export({ id: "actor-0", overwrite: true }))),
