@@ -1,5 +1,7 @@
 //! `tools.*`: what a program can call.
 
+use std::sync::LazyLock;
+
 use fabric_api::actions::tools::{
     ActionInfo, ActionOutline, Catalog, Describe, List, Models, Outline, ProviderInfo, ProviderOutline, Providers,
     Search, Types,
@@ -143,7 +145,8 @@ impl Perform for Describe {
 
 impl Perform for Types {
     async fn perform(self, _: &Call) -> Result<String> {
-        self.provider.map_or_else(|| Ok(declarations()), |provider| declarations_of(&provider))
+        static ALL: LazyLock<String> = LazyLock::new(declarations);
+        self.provider.map_or_else(|| Ok(ALL.clone()), |provider| declarations_of(&provider))
     }
 }
 

@@ -34,6 +34,9 @@ pub const FILE: &str = "store.db";
 /// The next process to open the store reads the whole log, so a host that closes leaves no more than this.
 const LOG_LEFT_AT_CLOSE: u64 = 512 * 1024;
 
+/// A checkpoint blocks until the log is on disk, so the log is synced ahead of it, this many commits apart.
+const COMMITS_PER_SYNC: u64 = 512;
+
 pub struct Sqlite {
     pub hosts: Hosts,
     directory: PathBuf,
@@ -44,6 +47,7 @@ pub struct Sqlite {
     writers: Mutex<Option<Instant>>,
     /// Locked by the host that is next to write.
     turnstile: File,
+    commits: AtomicU64,
     syncs_asked: AtomicU64,
     syncs_done: Mutex<u64>,
     channels: Arc<Channels>,
@@ -69,6 +73,7 @@ impl Sqlite {
             connection: connection.into(),
             in_use: Arc::default(),
             writers: Mutex::default(),
+            commits: AtomicU64::default(),
             syncs_asked: AtomicU64::default(),
             syncs_done: Mutex::default(),
             channels,
@@ -156,8 +161,7 @@ impl Sqlite {
         let mut done = self.syncs_done.lock().await;
         if *done < ticket {
             let (covered, log) = (self.syncs_asked.load(Ordering::SeqCst), self.log());
-            // SQLite holds no lock on the log itself, so closing this descriptor releases none.
-            let synced = tokio::task::spawn_blocking(move || File::open(log)?.sync_data()).await;
+            let synced = tokio::task::spawn_blocking(move || sync_file(&log)).await;
             let synced = synced.unwrap_or_else(|error| Err(error.into()));
             synced.map_err(|error| error!(Uncertain, "the store took the write but could not sync it: {error}"))?;
             *done = covered;
@@ -202,7 +206,14 @@ impl Transaction {
         let sqlite = self.sqlite.clone();
         drop(self);
         rings.iter().for_each(|channel| sqlite.channels.wake(*channel));
-        if synced { sqlite.sync().await } else { Ok(()) }
+        if synced {
+            return sqlite.sync().await;
+        }
+        if (sqlite.commits.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(COMMITS_PER_SYNC) {
+            let log = sqlite.log();
+            tokio::task::spawn_blocking(move || sync_file(&log));
+        }
+        Ok(())
     }
 }
 
@@ -213,6 +224,11 @@ impl Drop for Transaction {
             let _ = run(&connection, "ROLLBACK", &[]);
         }
     }
+}
+
+/// SQLite holds no lock on the log itself, so closing this descriptor releases none.
+fn sync_file(log: &Path) -> std::io::Result<()> {
+    File::open(log)?.sync_data()
 }
 
 fn run(connection: &Connection, sql: &str, params: &[Param<'_>]) -> rusqlite::Result<Answer> {
