@@ -6,29 +6,31 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 const LENGTH: Duration = Duration::from_micros(200);
-const MOST_REST: u32 = 255;
+const MOST_REST: u32 = 1000;
 
-/// A vigil that is kept in vain is followed by a rest that doubles, so slow calls and busy machines cost little CPU.
+/// A vigil that is kept in vain is followed by a rest that grows, so slow calls and busy machines cost little CPU.
 #[derive(Default)]
 pub struct Vigil {
+    /// How many waits go without a vigil after the next vain one.
+    next_rest: u32,
     rest: u32,
-    rested: u32,
 }
 
 impl Vigil {
     /// Returns once the socket is readable, or soon.
     pub fn keep(&mut self, socket: impl AsFd) {
-        if self.rested < self.rest {
-            self.rested += 1;
+        if self.rest > 0 {
+            self.rest -= 1;
             return;
         }
         let start = Instant::now();
         while poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0) {
             if start.elapsed() > LENGTH {
-                *self = Self { rest: (2 * self.rest + 1).min(MOST_REST), rested: 0 };
+                (self.rest, self.next_rest) = (self.next_rest, (4 * self.next_rest + 4).min(MOST_REST));
                 return;
             }
         }
-        *self = Self::default();
+        // Slowly, since two processes on one core also find some answers at once.
+        self.next_rest = self.next_rest.saturating_sub(1);
     }
 }

@@ -140,7 +140,8 @@ impl Stage {
             let next_timer = self.state.borrow().timers.next_due().filter(|_| is_running());
             let message = match next_timer {
                 Some(due) => link.receive_until(due),
-                None if self.state.borrow().in_flight > 0 => Some(link.receive_reply(&mut vigil)),
+                None if self.state.borrow().in_flight == 1 => Some(link.receive_reply(&mut vigil)),
+                None if self.state.borrow().in_flight > 1 => Some(link.receive()),
                 None => break,
             };
             if let Some(ToGuest::Ping) = message {
