@@ -1,7 +1,15 @@
 // Topics and keys.
 import { deepStrictEqual as equal } from "node:assert";
+import { sleep } from "../../e2e/harness/world.mjs";
 import { range } from "../lib/figures.mjs";
 import { fill, timed, warm } from "../lib/session.mjs";
+
+/** @param {import("../bench.mjs").Session} pi */
+async function publish(pi) {
+  const ms = await timed(pi, `for (let i = 0; i < 500; i++) await mesh.publish({ topic: "t", text: "e" + i, data: { i } }); return 1;`, 1);
+  await timed(pi, `return (await mesh.read({ topic: "t", after: 0, limit: 500 })).map((event) => event.text);`, range(500, (i) => `e${i}`));
+  return ms;
+}
 
 /** @type {Record<string, import("../bench.mjs").Row>} */
 export default {
@@ -11,11 +19,12 @@ export default {
     return timed(pi, `let total = 0; for (let i = 0; i < 1000; i++) total += Number((await mesh.get({ key: "k" }))!.value); return total;`, 3000);
   } },
 
-  publish: { about: "500 mesh.publish calls", async run(world) {
+  publish: { about: "500 mesh.publish calls", run: async (world) => publish(await warm(world)) },
+
+  "publish.later": { about: "the same, once Pi has done compiling its own code", async run(world) {
     const pi = await warm(world);
-    const ms = await timed(pi, `for (let i = 0; i < 500; i++) await mesh.publish({ topic: "t", text: "e" + i, data: { i } }); return 1;`, 1);
-    await timed(pi, `return (await mesh.read({ topic: "t", after: 0, limit: 500 })).map((event) => event.text);`, range(500, (i) => `e${i}`));
-    return ms;
+    await sleep(1500);
+    return publish(pi);
   } },
 
   cas: { about: "claim 100 of 1,000 tasks by compare-and-swap", async run(world) {
