@@ -132,6 +132,7 @@ for (const coalesce of [true, false]) {
     await owner.prompt(`${name} prompt 1`);
     await hold.reached();
     for (const n of [2, 3, 4]) await owner.prompt(`${name} prompt ${n}`);
+    await eventually("the last event", async () => JSON.stringify(await guest.agents.messages({ id })).includes(`${name} prompt 4`));
     hold.open();
     await reply(guest, id);
     const latest = (request) => Math.max(...[...newest(request).matchAll(new RegExp(`${name} prompt (\\d)`, "g"))].map((match) => match[1]));

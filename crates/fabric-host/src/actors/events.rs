@@ -1,10 +1,12 @@
-//! Carries a session's events to its root's actors, in whichever host they run. The session never waits for this.
+//! Carries a session's events to its root's actors, in whichever host they run.
+//! The session waits for this only as it starts a run.
 //!
 //! A person's input also ends an interrupt's halt and a loop's pause.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use fabric_api::text::word;
 use fabric_api::{HostEvent, Result, new_id};
@@ -28,9 +30,14 @@ const STEPS: [HostEvent; 6] = [
     HostEvent::ToolExecutionEnd,
 ];
 
+/// How long a slow store may hold up a prompt. Pi gives its host a second.
+const PATIENCE: Duration = Duration::from_millis(500);
+
 pub(super) enum Order {
     /// Listen for what the actors want now, and then drop the sender.
     Listen(#[expect(dead_code)] oneshot::Sender<()>),
+    /// Post the events so far, and then drop the sender.
+    Post(#[expect(dead_code)] oneshot::Sender<()>),
     Halt,
 }
 
@@ -59,8 +66,18 @@ pub(super) async fn start(host: &Arc<Host>) -> Result<()> {
 impl Host {
     /// Returns once the session reports what its actors, as they are now, want to see.
     pub(super) async fn listen_for_actors(&self) {
-        let (listening, done) = oneshot::channel();
-        if self.actors.relay.get().is_some_and(|relay| relay.send(Order::Listen(listening)).is_ok()) {
+        self.order_relay(Order::Listen).await;
+    }
+
+    /// Returns once the session's events so far are in its actors' mailboxes, so that nothing that follows from an
+    /// input gets there before it.
+    pub async fn post_to_actors(&self) {
+        _ = tokio::time::timeout(PATIENCE, self.order_relay(Order::Post)).await;
+    }
+
+    async fn order_relay(&self, order: fn(oneshot::Sender<()>) -> Order) {
+        let (doing, done) = oneshot::channel();
+        if self.actors.relay.get().is_some_and(|relay| relay.send(order(doing)).is_ok()) {
             _ = done.await;
         }
     }
@@ -81,15 +98,20 @@ impl Relay {
                 biased;
                 Some(order) = orders.recv() => match order {
                     Order::Listen(_) => self.listen().await,
+                    Order::Post(_) => self.post_or_warn().await,
                     Order::Halt => self.drop_waiting_events().await,
                 },
                 () = changes.changed() => self.listen().await,
                 event = self.observer.next() => self.pending.push(event),
             }
-            self.take_received();
-            if let Err(fault) = self.post().await {
-                self.host.front.warn(&format!("a session event did not reach its actors: {fault}"));
-            }
+            self.post_or_warn().await;
+        }
+    }
+
+    async fn post_or_warn(&mut self) {
+        self.take_received();
+        if let Err(fault) = self.post().await {
+            self.host.front.warn(&format!("a session event did not reach its actors: {fault}"));
         }
     }
 

@@ -160,7 +160,11 @@ impl Bridge {
             }),
             FromPi::Prepare => {
                 let (list, model) = (pi.tools.lock().clone(), pi.state.borrow().model.clone());
-                pi.link.answer(id, Ok(host.preparation(&list, model.as_deref())));
+                let preparation = host.preparation(&list, model.as_deref());
+                self.spawn(id, |_| async move {
+                    this.host.post_to_actors().await;
+                    Ok(preparation)
+                });
             }
             FromPi::Exec { call_id, arguments } => {
                 self.spawn(id, |cancelled| async move { this.exec(call_id, arguments, cancelled).await });
