@@ -154,5 +154,5 @@ impl<W: Wire<Payload = Encoded, Frame = WireFrame>> Transport<W> for Route {
 
 fn silent(silence: Duration) -> ProviderError {
     let cause = format!("the provider sent nothing for {silence:?} (httpIdleTimeoutMs in Pi's settings.json)");
-    http_client::Error::Instance(Box::new(io::Error::new(io::ErrorKind::TimedOut, cause))).into()
+    http_client::Error::transient(io::Error::new(io::ErrorKind::TimedOut, cause)).into()
 }
