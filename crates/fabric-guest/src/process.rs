@@ -10,6 +10,7 @@ use fabric_api::{Error, Result, error, text};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use crate::limits::{MIB, SOURCE_DEPTH, VALUE_BYTES};
@@ -22,7 +23,9 @@ const FRAME_BYTES: usize = 2 * VALUE_BYTES + MIB;
 
 pub struct Process {
     child: Child,
-    socket: UnixStream,
+    input: pipe::Sender,
+    output: pipe::Receiver,
+    lifeline: UnixStream,
     incoming: BytesMut,
     outgoing: Vec<u8>,
     written: usize,
@@ -33,35 +36,37 @@ pub struct Process {
 }
 
 impl Process {
-    /// Standard input is a lifeline that carries nothing: it closes when the host dies, however that happens.
-    /// Standard output is the socket.
+    /// Messages go through a pipe each way, since reading from one socket for both would wake the other end.
+    /// Standard error is also a lifeline, on which the host sends nothing: it closes however the host dies.
     pub fn spawn(executable: &Path) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let child = Command::new(executable)
+        let mut child = Command::new(executable)
             .arg(crate::SUBCOMMAND)
             .env_clear()
             .envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)))
             .stdin(Stdio::piped())
-            .stdout(OwnedFd::from(theirs))
-            .stderr(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(OwnedFd::from(theirs))
             .process_group(0)
             .kill_on_drop(true)
             .spawn()?;
-        let socket = UnixStream::from_std(ours)?;
+        let input = pipe::Sender::from_owned_fd(child.stdin.take().expect("it is piped").into_owned_fd()?)?;
+        let output = pipe::Receiver::from_owned_fd(child.stdout.take().expect("it is piped").into_owned_fd()?)?;
+        let lifeline = UnixStream::from_std(ours)?;
         let (incoming, outgoing, written, last_words, vigil, has_replied) = Default::default();
-        Ok(Self { child, socket, incoming, outgoing, written, last_words, vigil, has_replied })
+        Ok(Self { child, input, output, lifeline, incoming, outgoing, written, last_words, vigil, has_replied })
     }
 
     pub fn is_alive(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// Writes what the socket takes now. [`Self::receive`] writes the rest.
+    /// Writes what the pipe takes now. [`Self::receive`] writes the rest.
     pub fn send(&mut self, message: &ToGuest) {
         self.has_replied |= matches!(message, ToGuest::Reply { .. });
         wire::push_frame(&mut self.outgoing, message);
-        let outcome = self.socket.try_write(&self.outgoing[self.written..]);
+        let outcome = self.input.try_write(&self.outgoing[self.written..]);
         self.wrote(outcome);
     }
 
@@ -86,14 +91,13 @@ impl Process {
                 return Ok(message);
             }
             if std::mem::take(&mut self.has_replied) {
-                self.vigil.keep(&self.socket);
+                self.vigil.keep(&self.output);
             }
             self.incoming.reserve(READ_BYTES / 2);
-            let (mut reader, mut writer) = self.socket.split();
             let unsent = &self.outgoing[self.written..];
             tokio::select! {
-                outcome = writer.write(unsent), if !unsent.is_empty() => self.wrote(outcome),
-                outcome = reader.read_buf(&mut self.incoming) => if !matches!(outcome, Ok(1..)) {
+                outcome = self.input.write(unsent), if !unsent.is_empty() => self.wrote(outcome),
+                outcome = self.output.read_buf(&mut self.incoming) => if !matches!(outcome, Ok(1..)) {
                     return Err(self.cause_of_death().await);
                 }
             }
@@ -116,9 +120,7 @@ impl Process {
     }
 
     async fn cause_of_death(&mut self) -> Error {
-        if let Some(stderr) = &mut self.child.stderr {
-            _ = stderr.take(READ_BYTES as u64).read_to_end(&mut self.last_words).await;
-        }
+        _ = (&mut self.lifeline).take(READ_BYTES as u64).read_to_end(&mut self.last_words).await;
         let status = self.child.wait().await.map_or_else(|fault| fault.to_string(), |status| status.to_string());
         let last_words = String::from_utf8_lossy(&self.last_words);
         // The parser has no depth limit of its own. QuickJS has, so it does not end this way.

@@ -174,7 +174,7 @@ impl Execution {
         }
     }
 
-    /// Settles a call. It never blocks: what the socket cannot take now, [`Self::next`] writes.
+    /// Settles a call. It never blocks: what the pipe cannot take now, [`Self::next`] writes.
     pub fn reply(&mut self, id: u32, mut result: Result<Box<RawValue>>) {
         if result.as_ref().is_ok_and(|json| json.get().len() > VALUE_BYTES) {
             result = Err(error!(Failed, "the result is larger than {} MiB; ask for less", VALUE_BYTES / MIB));

@@ -1,4 +1,4 @@
-//! Waking a process takes longer than most calls do, so each end of the socket stays awake briefly for the other.
+//! Waking a process takes longer than most calls do, so host and guest each stay awake briefly for the other.
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -17,14 +17,14 @@ pub struct Vigil {
 }
 
 impl Vigil {
-    /// Returns once the socket is readable, or soon.
-    pub fn keep(&mut self, socket: impl AsFd) {
+    /// Returns once the pipe is readable, or soon.
+    pub fn keep(&mut self, pipe: impl AsFd) {
         if self.rest > 0 {
             self.rest -= 1;
             return;
         }
         let start = Instant::now();
-        while poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(0) {
+        while poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&Timespec::default())) == Ok(0) {
             if start.elapsed() > LENGTH {
                 (self.rest, self.next_rest) = (self.next_rest, (4 * self.next_rest + 4).min(MOST_REST));
                 return;

@@ -1,9 +1,10 @@
-//! The guest's end of the socket. Without its host a guest has nothing to do, so a broken link ends the process.
+//! The guest's end of the pipes. Without its host a guest has nothing to do, so a broken link ends the process.
 
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::os::fd::FromRawFd;
+use std::rc::Rc;
 use std::time::Instant;
 
 use fabric_api::Result;
@@ -17,19 +18,22 @@ use crate::wire::{self, FromGuest, HEADER_BYTES, ToGuest};
 pub type Json = Box<RawValue>;
 
 #[derive(Clone)]
-pub struct Link(std::rc::Rc<RefCell<BufReader<File>>>);
+pub struct Link {
+    input: Rc<RefCell<BufReader<File>>>,
+    output: Rc<File>,
+}
 
 impl Link {
     pub fn open() -> Self {
-        // SAFETY: the host passes the socket as standard output, which nothing else in this process uses.
-        let socket = unsafe { File::from_raw_fd(libc::STDOUT_FILENO) };
-        Self(RefCell::new(BufReader::new(socket)).into())
+        // SAFETY: the host passes the pipes as standard input and output, which nothing else in this process uses.
+        let [input, output] = [libc::STDIN_FILENO, libc::STDOUT_FILENO].map(|fd| unsafe { File::from_raw_fd(fd) });
+        Self { input: RefCell::new(BufReader::new(input)).into(), output: output.into() }
     }
 
     pub fn send(&self, message: &FromGuest<Json>) {
         let mut frame = Vec::with_capacity(256);
         wire::push_frame(&mut frame, message);
-        self.0.borrow_mut().get_mut().write_all(&frame).unwrap_or_else(|_| exit(0));
+        (&*self.output).write_all(&frame).unwrap_or_else(|_| exit(0));
     }
 
     pub fn finish(&self, outcome: Result<Option<Json>>) {
@@ -41,7 +45,7 @@ impl Link {
     }
 
     pub fn receive(&self) -> ToGuest {
-        let read = |bytes: &mut [u8]| self.0.borrow_mut().read_exact(bytes).unwrap_or_else(|_| exit(0));
+        let read = |bytes: &mut [u8]| self.input.borrow_mut().read_exact(bytes).unwrap_or_else(|_| exit(0));
         let mut header = [0; HEADER_BYTES];
         read(&mut header);
         let mut body = vec![0; wire::body_length(header)];
@@ -50,8 +54,8 @@ impl Link {
     }
 
     pub fn receive_reply(&self, vigil: &mut Vigil) -> ToGuest {
-        if self.0.borrow().buffer().is_empty() {
-            vigil.keep(self.0.borrow().get_ref());
+        if self.input.borrow().buffer().is_empty() {
+            vigil.keep(self.input.borrow().get_ref());
         }
         self.receive()
     }
@@ -61,9 +65,9 @@ impl Link {
     }
 
     fn is_readable_by(&self, deadline: Instant) -> bool {
-        let socket = self.0.borrow();
+        let input = self.input.borrow();
         let timeout = Timespec::try_from(deadline.saturating_duration_since(Instant::now())).ok();
-        !socket.buffer().is_empty()
-            || poll(&mut [PollFd::new(socket.get_ref(), PollFlags::IN)], timeout.as_ref()) == Ok(1)
+        !input.buffer().is_empty()
+            || poll(&mut [PollFd::new(input.get_ref(), PollFlags::IN)], timeout.as_ref()) == Ok(1)
     }
 }

@@ -45,7 +45,7 @@ pub fn serve() -> ! {
         platform::exit(1)
     };
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).expect("a thread for programs");
-    _ = io::copy(&mut io::stdin(), &mut io::sink());
+    _ = rustix::io::retry_on_intr(|| rustix::io::read(io::stderr(), &mut [0]));
     platform::exit(0)
 }
 
