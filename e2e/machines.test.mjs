@@ -1,11 +1,11 @@
 // What works between processes works between machines, which share no file: actors, subscriptions, questions, resume and screens.
 import assert from "node:assert/strict";
-import { readFileSync, readdirSync, statSync, truncateSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync, statSync, truncateSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { agentSeenBy, test } from "./harness/machines.mjs";
 import { openScreen } from "./harness/screen.mjs";
 import { activations, actor, eventually, outbox, said, start } from "./harness/sessions.mjs";
-import { script, until } from "./harness/world.mjs";
+import { put, script, until } from "./harness/world.mjs";
 
 const text = JSON.stringify;
 const linesOf = (events) => events.map(({ raw }) => `${raw}\n`).join("");
@@ -24,6 +24,20 @@ test("a local run's log is followed from another machine, where its file grows t
   truncateSync(logFile, statSync(logFile).size - 5);
   await observer.json("log", "-n", "1", id);
   assert.equal(readFileSync(logFile, "utf8"), linesOf(events));
+});
+
+test("an old log file goes only once the store has forgotten its run", async ({ machine }) => {
+  const laptop = machine();
+  const { value: id } = await laptop.run('return (await agents.run({ task: "hi" })).id;');
+  const { logFile } = await laptop.json("log", id);
+  const forgotten = join(logFile, "..", `${"f".repeat(id.length)}.jsonl`);
+  put(forgotten, "{}\n");
+  for (const file of [logFile, forgotten]) utimesSync(file, 1, 1);
+  const program = laptop.start('await mesh.wait({ topic: "go", after: 0 });');
+  await until("the forgotten run's log to go", () => !existsSync(forgotten));
+  await laptop.json("mesh", "publish", "go", "now");
+  await program.report();
+  assert.ok(existsSync(logFile));
 });
 
 test("an actor is asked, told, published to, read, exported and stopped from another machine", async ({ world, machine }) => {

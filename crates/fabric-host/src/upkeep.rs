@@ -1,6 +1,6 @@
 //! Retention, and what dead hosts left behind.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,11 +38,16 @@ pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {
     store.prune_shared_files(before).await?;
     store.prune_events(settings.retention.events).await?;
     let project = host.config.project();
+    let mut expired = [older(project.outputs_dir(), before).await, older(project.forks_dir(), before).await].concat();
     // A run that another machine has forgotten leaves its log here.
-    let logs = store.is_shared().then(|| project.logs_dir());
-    for directory in [project.outputs_dir(), project.forks_dir()].into_iter().chain(logs) {
-        _ = tokio::task::spawn_blocking(move || remove_older(&directory, before)).await;
+    if store.is_shared() {
+        for log in older(project.logs_dir(), before).await {
+            if store.run(&log.file_stem().unwrap_or_default().to_string_lossy()).await?.is_none() {
+                expired.push(log);
+            }
+        }
     }
+    _ = tokio::task::spawn_blocking(|| expired.into_iter().for_each(|file| _ = std::fs::remove_file(file))).await;
     Ok(())
 }
 
@@ -70,15 +75,13 @@ async fn forget_runs(host: &Host, before: Millis) -> Result<()> {
     }
 }
 
-fn remove_older(directory: &Path, before: Millis) -> std::io::Result<()> {
+/// The files in `directory` that were last written before `before`.
+async fn older(directory: PathBuf, before: Millis) -> Vec<PathBuf> {
     let cutoff = std::time::UNIX_EPOCH + Duration::from_millis(before.max(0) as u64);
-    for entry in directory.read_dir()? {
-        let entry = entry?;
-        if entry.metadata()?.modified()? < cutoff {
-            std::fs::remove_file(entry.path())?;
-        }
-    }
-    Ok(())
+    let is_old = move |file: &PathBuf| file.metadata().and_then(|found| found.modified()).is_ok_and(|at| at < cutoff);
+    let list =
+        move || directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_old).collect();
+    tokio::task::spawn_blocking(list).await.unwrap_or_default()
 }
 
 /// Bounds the history while a session goes on publishing.
