@@ -268,6 +268,14 @@ test("the widget has the session's actors and durable work, whose terminals /fab
   await screen.hides(/In the background/);
 }, { config: { agents: { runner: "native", notifyOnComplete: false } } });
 
+test("the widget has a detached program until it ends", async (world) => {
+  const screen = await startPi(world);
+  await enter(screen, script({ tool: "fabric_exec", args: { code: 'await mesh.wait({ topic: "go", after: 0 });', detach: true } }, { say: "All set." }));
+  await screen.shows(/All set\.\s*$/m, /In the background/);
+  await world.fabric(["mesh", "publish", "go", "now"]);
+  await screen.hides(/In the background/);
+});
+
 test("another extension's dialog shows through Pi's dashboard, and Fabric's own question waits in it", async (world) => {
   const gate = join(world.root, "gate.ts");
   put(gate, `export default (pi) => pi.on("tool_call", async ({ input }, ctx) => {

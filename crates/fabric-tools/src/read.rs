@@ -25,22 +25,22 @@ pub enum FileContent {
     Image(Image),
 }
 
-/// If `text` was cut for its size, by this tool or by Pi's: its lines, and the offset of the next.
-pub fn split_cut_read(text: &str) -> Option<(&str, usize)> {
-    let (lines, notice) = text.trim_end().strip_suffix(" to continue.]")?.rsplit_once("\n\n[Showing lines ")?;
-    Some((lines, notice.split_once(". Use offset=").filter(|_| !notice.contains('\n'))?.1.parse().ok()?))
+/// If `text` ends with a notice that its file goes on, this tool's or Pi's: its lines, and that notice.
+fn split_partial_read(text: &str) -> Option<(&str, &str)> {
+    let split = text.trim_end().strip_suffix(" to continue.]")?.rsplit_once("\n\n[");
+    split.filter(|(_, notice)| notice.contains(" offset=") && !notice.contains('\n'))
 }
 
-/// Whether `text` ends with any of the notices that a file goes on, this tool's or Pi's.
-fn is_partial_read(text: &str) -> bool {
-    let notice = text.trim_end().strip_suffix(" to continue.]").and_then(|text| text.rsplit_once("\n\n["));
-    notice.is_some_and(|(_, notice)| notice.contains(" offset=") && !notice.contains('\n'))
+/// If `text` was cut for its size: its lines, and the offset of the next.
+pub fn split_cut_read(text: &str) -> Option<(&str, usize)> {
+    let (lines, notice) = split_partial_read(text)?;
+    Some((lines, notice.strip_prefix("Showing lines ")?.split_once(". Use offset=")?.1.parse().ok()?))
 }
 
 impl Toolbox {
     /// Refuses to replace a file with a part of one.
     pub fn check_write(&self, pi::Write { path, content }: &pi::Write) -> Result<()> {
-        if is_partial_read(content) && self.resolve(path).exists() {
+        if split_partial_read(content).is_some() && self.resolve(path).exists() {
             bail!(Invalid, "this text is from a read that was cut, so {path} would lose its end; edit it instead");
         }
         Ok(())

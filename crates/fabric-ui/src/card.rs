@@ -4,14 +4,14 @@ use fabric_api::pi_wire::{CardLine, Tone};
 use fabric_api::{Activity, CallTrace, Participant};
 
 use crate::format::{duration, fit};
-use crate::progress::live_lines;
+use crate::progress::{live_lines, state};
 
 /// The screen cuts a line to its own width.
 const MAX_WIDTH: usize = 240;
 const STATUS_LINES: usize = 8;
 const BRIEF_CALLS: usize = 5;
 
-fn line(text: &str, tone: Tone, detail: bool) -> CardLine {
+pub fn line(text: &str, tone: Tone, detail: bool) -> CardLine {
     CardLine { text: fit(text, MAX_WIDTH), tone, detail }
 }
 
@@ -31,6 +31,13 @@ pub fn widget(at_work: &[(Option<Activity>, Vec<Participant>)]) -> Vec<CardLine>
         status(activity.as_ref().unwrap_or(&background), agents, height.max(2))
     };
     at_work.iter().flat_map(group).take(STATUS_LINES).collect()
+}
+
+/// Actors in one line, those with work first.
+pub fn actors_line(mut actors: Vec<Participant>) -> Option<CardLine> {
+    actors.sort_by_key(|actor| actor.status == "idle");
+    let parts = actors.iter().map(|actor| format!("@{} {}", actor.name, state(actor)));
+    Some(line(&parts.reduce(|text, part| text + " · " + &part)?, Tone::Muted, false))
 }
 
 /// Where there is a widget, a running program's status is left to it.

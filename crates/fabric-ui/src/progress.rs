@@ -50,13 +50,6 @@ pub fn live_lines(activity: &Activity, agents: &[Participant], width: usize, hei
     lines.iter().map(|line| fit(line, width)).collect()
 }
 
-/// Actors in one line, those with work first.
-pub fn actors_line(mut actors: Vec<Participant>) -> Option<String> {
-    actors.sort_by_key(|actor| actor.status == "idle");
-    let parts = actors.iter().map(|actor| format!("@{} {}", actor.name, state(actor)));
-    Some(fit(&parts.reduce(|line, part| line + " · " + &part)?, 240))
-}
-
 /// Tells of each phase, each wait for a worker and each ended agent once, for output that cannot be redrawn.
 #[derive(Default)]
 pub struct Narrator {

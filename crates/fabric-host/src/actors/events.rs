@@ -37,7 +37,7 @@ pub(super) enum Order {
     /// Listen for what the actors want now, and then drop the sender.
     Listen(#[expect(dead_code)] oneshot::Sender<()>),
     /// Post the events so far, and then drop the sender.
-    Post(#[expect(dead_code)] oneshot::Sender<()>),
+    Post(oneshot::Sender<()>),
     Halt,
 }
 
@@ -94,24 +94,22 @@ impl Host {
 impl Relay {
     async fn run(mut self, mut changes: Watch, mut orders: mpsc::UnboundedReceiver<Order>) -> Result<()> {
         loop {
+            let mut waiting = None;
             tokio::select! {
                 biased;
                 Some(order) = orders.recv() => match order {
                     Order::Listen(_) => self.listen().await,
-                    Order::Post(_) => self.post_or_warn().await,
+                    Order::Post(sender) => waiting = Some(sender),
                     Order::Halt => self.drop_waiting_events().await,
                 },
                 () = changes.changed() => self.listen().await,
                 event = self.observer.next() => self.pending.push(event),
             }
-            self.post_or_warn().await;
-        }
-    }
-
-    async fn post_or_warn(&mut self) {
-        self.take_received();
-        if let Err(fault) = self.post().await {
-            self.host.front.warn(&format!("a session event did not reach its actors: {fault}"));
+            self.take_received();
+            if let Err(fault) = self.post().await {
+                self.host.front.warn(&format!("a session event did not reach its actors: {fault}"));
+            }
+            drop(waiting);
         }
     }
 

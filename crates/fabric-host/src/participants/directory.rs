@@ -21,26 +21,30 @@ fn live_here(host: &Host, id: &str) -> Option<Participant> {
     host.runs.get(id).map(|run| run.summary()).or_else(|| host.root.lock().clone().filter(|root| root.id == id))
 }
 
-/// Puts this host's own, fresher state over what is stored. Gives whether the participant depends on another host.
-fn localize(host: &Host, who: &mut Participant) -> bool {
-    // A run that this host follows on a worker counts as its own.
-    let is_own = who.owner_host_id == host.id || who.on.is_some();
-    let is_here = live_here(host, &who.id).filter(|_| is_own).map(|fresh| *who = fresh).is_some();
-    who.local = who.owner_host_id == host.id;
-    !is_here && !who.local && who.finished_at.is_none()
+/// Puts this host's own, fresher state over what is stored, and says whose host has died.
+pub(crate) async fn refresh(host: &Host, participants: Vec<Participant>) -> Result<Vec<Participant>> {
+    refresh_checking(host, participants, |_| true).await
 }
 
-/// Gives this host's view of stored participants, and says whose host has died.
-pub(crate) async fn refresh(host: &Host, mut participants: Vec<Participant>) -> Result<Vec<Participant>> {
+async fn refresh_checking(
+    host: &Host,
+    mut participants: Vec<Participant>,
+    matters: impl Fn(&Participant) -> bool,
+) -> Result<Vec<Participant>> {
     let store = host.store().await?;
     let mut alive = HashMap::new();
     for who in &mut participants {
-        if localize(host, who) {
+        // A run that this host follows on a worker counts as its own.
+        let is_own = who.owner_host_id == host.id || who.on.is_some();
+        if let Some(fresh) = live_here(host, &who.id).filter(|_| is_own) {
+            *who = fresh;
+        } else if who.owner_host_id != host.id && who.finished_at.is_none() && matters(who) {
             if !alive.contains_key(&who.owner_host_id) {
                 alive.insert(who.owner_host_id.clone(), store.is_alive(&who.owner_host_id).await?);
             }
             who.stale = !alive[&who.owner_host_id];
         }
+        who.local = who.owner_host_id == host.id;
     }
     Ok(participants)
 }
@@ -119,15 +123,11 @@ pub(super) async fn find_checking(
         return Ok(refresh(&call.host, vec![actor.summary()]).await?.remove(0));
     }
     match found.first() {
-        Some(first) if first.id == id || found.len() == 1 && id.len() >= 4 => {}
+        Some(first) if first.id == id || found.len() == 1 && id.len() >= 4 => found.truncate(1),
         Some(_) => bail!(Invalid, "`{id}` is too short to name one participant; give more of the id"),
         None => bail!(NotFound, "there is no participant `{id}`; `fabric ps` or agents.members() lists the live ones"),
     }
-    let mut who = found.remove(0);
-    if localize(&call.host, &mut who) && matters(&who) {
-        who.stale = !call.host.store().await?.is_alive(&who.owner_host_id).await?;
-    }
-    Ok(who)
+    Ok(refresh_checking(&call.host, found, matters).await?.remove(0))
 }
 
 fn root_view(root: Participant, kind: &str, name: String) -> RootView {

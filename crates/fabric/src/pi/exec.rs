@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabric_api::actions::agents::Log;
-use fabric_api::pi_wire::{CardLine, ExecDetails, ExecResult, Tone};
+use fabric_api::pi_wire::{ExecDetails, ExecResult, Tone};
 use fabric_api::text::word;
 use fabric_api::{Activity, LogLine, LogView, Result, RunRecord};
 use fabric_host::{Boundary, Program, ProgramOptions, ToPi, exec_tool};
-use fabric_ui::card::card;
-use fabric_ui::format::fit;
+use fabric_ui::card::{card, line};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -93,8 +92,7 @@ impl Bridge {
                 (details(program, Activity { finished_at: None, ..program.activity() }, false), calls)
             }
         };
-        let line = |text| CardLine { text: fit(&format!("  {text}"), 240), tone: Tone::Muted, detail: false };
-        details.card.extend(text.lines().take(LOG_LINES).map(line));
+        details.card.extend(text.lines().take(LOG_LINES).map(|text| line(&format!("  {text}"), Tone::Muted, false)));
         details
     }
 

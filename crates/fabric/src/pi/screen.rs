@@ -3,11 +3,10 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use fabric_api::pi_wire::{CardLine, ToPi, Tone};
+use fabric_api::pi_wire::{CardLine, ToPi};
 use fabric_api::{Participant, ParticipantKind, Result, ScreenInput, bail};
-use fabric_ui::card::widget;
+use fabric_ui::card::{actors_line, widget};
 use fabric_ui::dashboard::View;
-use fabric_ui::progress::actors_line;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
@@ -83,7 +82,7 @@ impl Bridge {
     fn draw_widget(&self, lasting: Vec<Participant>) {
         let (actors, durable) = lasting.into_iter().partition(|who| who.kind == ParticipantKind::Actor);
         let mut lines = widget(&self.host.at_work(durable));
-        lines.extend(actors_line(actors).map(|text| CardLine { text, tone: Tone::Muted, detail: false }));
+        lines.extend(actors_line(actors));
         if std::mem::replace(&mut *self.screen.widget.lock(), lines.clone()) != lines {
             self.pi.link.tell(ToPi::Widget { lines });
         }
