@@ -61,6 +61,12 @@ for (const api of Object.keys(APIS)) {
     assert.deepEqual(steps.map((_, i) => world.asked(`case ${i} `).length), [2, 2, 2, 2, 2, 2, 4, 1]);
   });
 
+  test(`${api}: a silent stream fails with the setting that limits it`, async (world) => {
+    use(world, api, { settings: { httpIdleTimeoutMs: 300, retry: { enabled: false } } });
+    const [silent] = await agents(world, { task: script({ stream: "stall", say: "whole answer", chunks: 6 }) });
+    assert.match(outcome(silent), /^failed: .*sent nothing for 300ms \(httpIdleTimeoutMs/);
+  });
+
   test(`${api}: a reply cut by the output limit is no answer, and its calls do not run`, async (world) => {
     use(world, api);
     const write = { tool: "write", args: { path: "half.txt", content: "hal" }, truncated: true };

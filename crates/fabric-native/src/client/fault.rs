@@ -131,7 +131,13 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 }
 
 fn without_response(error: &ProviderError) -> String {
-    let ProviderError::Http(transport) = error else { return error.to_string() };
+    let transport = match error {
+        ProviderError::Http(transport) => transport,
+        ProviderError::Stalled(silence) => {
+            return format!("the provider sent nothing for {silence:?} (httpIdleTimeoutMs in Pi's settings.json)");
+        }
+        _ => return error.to_string(),
+    };
     let chain = std::iter::successors(Some(&**transport as &dyn std::error::Error), |error| error.source());
     format!("the connection failed: {}", chain.last().map(ToString::to_string).unwrap_or_default())
 }

@@ -1,11 +1,9 @@
 //! A model's definition as a rig model, on the shared HTTP client.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fabric_api::{Result, error};
-use futures::StreamExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use rig_core::driver::{Exchange, Opening, Transport};
 use rig_core::operation::Completion;
@@ -16,9 +14,8 @@ use rig_core::providers::openai::OpenAIConfig;
 use rig_core::providers::openai::responses_api::wire::Responses;
 use rig_core::providers::openai::wire as openai;
 use rig_core::wire::{Encoded, Wire, WireFrame};
-use rig_core::{DynModel, Model, ProviderError, http_client};
+use rig_core::{DynModel, Model};
 use rig_reqwest::ReqwestClient;
-use tokio::time::timeout;
 
 use crate::models::{Api, Definition, secret};
 
@@ -35,9 +32,6 @@ impl Connection {
         let key = secret::reveal(model.api_key.as_deref().unwrap_or("none")).await;
         let key = key.map_err(|cause| cause.context("the API key"))?;
         let mut headers = vec![];
-        if model.api == Api::Gemini {
-            headers.push(("x-goog-api-key", key.clone()));
-        }
         if model.auth_header {
             headers.push(("authorization", format!("Bearer {key}")));
         }
@@ -50,21 +44,20 @@ impl Connection {
         let secrets = values.filter(|value| value.len() >= SHORTEST_SECRET).map(str::to_owned).collect();
 
         let base_url = model.base_url.trim_end_matches('/');
-        // rig would put Gemini's key in the URL, from where it reaches proxies' logs.
+        // rig would add the API's version, which Gemini's `baseUrl` has already.
         let uri = format!("{base_url}/models/{}:streamGenerateContent?alt=sse", model.id);
         let uri = (model.api == Api::Gemini).then(|| uri.parse()).transpose();
         let route = Route {
             http: fabric_tools::http_client()?.into(),
             uri: uri.map_err(|cause| error!(Invalid, "`baseUrl` and the model's id make no URL: {cause}"))?,
             headers: Arc::new(header_map(&headers)?),
-            silence,
         };
         let id = model.id.as_str();
         let model = match model.api {
-            Api::Anthropic => Model::new(messages(model, base_url, key), route).erase(),
-            Api::Completions => Model::new(openai_config(model, base_url, key).chat(id), route).erase(),
-            Api::Responses => Model::new(Responses::new(openai_config(model, base_url, key), id), route).erase(),
-            Api::Gemini => Model::new(GenerateContent::new(GeminiConfig::new(""), id), route).erase(),
+            Api::Anthropic => route.carry(messages(model, base_url, key), silence),
+            Api::Completions => route.carry(openai_config(model, base_url, key).chat(id), silence),
+            Api::Responses => route.carry(Responses::new(openai_config(model, base_url, key), id), silence),
+            Api::Gemini => route.carry(GenerateContent::new(GeminiConfig::new(key), id), silence),
         };
         Ok(Self { model, secrets })
     }
@@ -121,13 +114,21 @@ fn openai_config(model: &Definition, base_url: &str, key: String) -> OpenAIConfi
     OpenAIConfig::with_key(&dialect, key).with_base_url(base_url)
 }
 
-/// Adds the user's headers to rig's requests, and ends a reply that has gone silent.
+/// Adds the user's headers to rig's requests.
 #[derive(Clone)]
 struct Route {
     http: ReqwestClient,
     uri: Option<Uri>,
     headers: Arc<HeaderMap>,
-    silence: Duration,
+}
+
+impl Route {
+    fn carry<W>(self, wire: W, silence: Duration) -> DynModel<Completion>
+    where
+        W: Wire<Op = Completion, Payload = Encoded, Frame = WireFrame>,
+    {
+        Model::new(wire, self).with_idle_timeout(Some(silence)).erase()
+    }
 }
 
 impl<W: Wire<Payload = Encoded, Frame = WireFrame>> Transport<W> for Route {
@@ -138,21 +139,6 @@ impl<W: Wire<Payload = Encoded, Frame = WireFrame>> Transport<W> for Route {
         if let Some(uri) = &self.uri {
             *payload.request.uri_mut() = uri.clone();
         }
-        let opening = Transport::<W>::send(&self.http, payload, exchange);
-        let silence = self.silence;
-        Opening::new(async move {
-            let opened = timeout(silence, opening).await.map_err(|_| silent(silence))??;
-            Ok(opened.map_frames(|frames| {
-                futures::stream::unfold(frames, move |mut frames| async move {
-                    let frame = timeout(silence, frames.next()).await.unwrap_or_else(|_| Some(Err(silent(silence))));
-                    Some((frame?, frames))
-                })
-            }))
-        })
+        Transport::<W>::send(&self.http, payload, exchange)
     }
-}
-
-fn silent(silence: Duration) -> ProviderError {
-    let cause = format!("the provider sent nothing for {silence:?} (httpIdleTimeoutMs in Pi's settings.json)");
-    http_client::Error::transient(io::Error::new(io::ErrorKind::TimedOut, cause)).into()
 }
