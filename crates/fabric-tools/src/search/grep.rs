@@ -1,5 +1,5 @@
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufReader};
 use std::path::Path;
 
 use fabric_api::actions::pi;
@@ -41,12 +41,14 @@ impl Toolbox {
         let matcher = matcher(args)?;
         let limit = Amount { hits: args.limit.unwrap_or(DEFAULT_LIMIT).max(1), bytes: self.max_bytes() };
         let found = Walk { root, globs: globs(root, args.glob.as_deref())?, limit, cancel }.run(|| {
-            // A clone has its own scratch space, so threads do not contend for one.
-            let (mut searcher, matcher) = (searcher.build(), matcher.clone());
+            // A clone has its own scratch space and a child token its own lock, so threads contend for neither.
+            let (mut searcher, matcher, cancel) = (searcher.build(), matcher.clone(), cancel.child_token());
             move |entry: &DirEntry| {
                 if entry.depth() == 0 && entry.path().is_file() || entry.file_type().is_some_and(|t| t.is_file()) {
                     let mut sink = FileLines::new(limit, context);
-                    searcher.search_reader(&matcher, Cancellable(File::open(entry.path())?, cancel), &mut sink)?;
+                    // Buffered, or looking for a BOM would take a system call of its own.
+                    let file = BufReader::new(Cancellable(File::open(entry.path())?, &cancel));
+                    searcher.search_reader(&matcher, file, &mut sink)?;
                     return Ok((!sink.lines.is_empty()).then_some((sink.amount, sink.lines)));
                 }
                 Ok(None)

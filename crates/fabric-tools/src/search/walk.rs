@@ -109,7 +109,7 @@ impl Walk<'_> {
         walk.hidden(false).require_git(in_repository).overrides(self.globs).current_dir(self.root);
         walk.filter_entry(|entry| entry.file_name() != ".git");
         walk.build_parallel().run(|| {
-            let (mut visit, found, cancel) = (visitor(), &found, self.cancel);
+            let (mut visit, found, cancel) = (visitor(), &found, self.cancel.child_token());
             let skipped = |cause: String| {
                 let unreadable = &mut found.write().unreadable;
                 *unreadable = unreadable.take().into_iter().chain([cause]).min();
