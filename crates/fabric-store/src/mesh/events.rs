@@ -22,17 +22,15 @@ pub(crate) async fn append_event(tx: &mut Tx, from: &Identity, publish: Publish)
     let Publish { topic, kind, to, text, data } = publish;
     let (id, kind, created_at) = (new_id(), kind.unwrap_or_else(|| "message".to_owned()), tx.now());
     // The newest event is never pruned, so the log is its own counter.
+    let sequence: i64 = tx.query("SELECT COALESCE(MAX(sequence), 0) + 1 FROM events", params![]).await?[0].get(0)?;
     let sql = "INSERT INTO events (sequence, id, topic, kind, sender, recipient, text, data, created_at, depth)
-               VALUES ((SELECT COALESCE(MAX(sequence), 0) + 1 FROM events), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8,
-                       COALESCE((SELECT depth FROM turns WHERE id = ?9), 0) + 1)
-               RETURNING sequence";
-    let rows = tx
-        .query(sql, params![id, topic, kind, Json(from), to, text, data.as_ref().map(Json), created_at, from.id])
-        .await?;
+               VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, COALESCE((SELECT depth FROM turns WHERE id = ?10), 0) + 1)";
+    let (sender, json) = (Json(from), data.as_ref().map(Json));
+    tx.defer(sql, params![sequence, id, topic, kind, sender, to, text, json, created_at, from.id]).await?;
     tx.ring(EVENTS);
     tx.ring(topic_channel(&topic));
     to.iter().for_each(|to| tx.ring(recipient_channel(to)));
-    Ok(MeshEvent { id, sequence: rows[0].get(0)?, topic, kind, from: from.clone(), to, text, data, created_at })
+    Ok(MeshEvent { id, sequence, topic, kind, from: from.clone(), to, text, data, created_at })
 }
 
 /// A statement for each filter and direction, so that each walks an index.
