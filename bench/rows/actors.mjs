@@ -1,7 +1,7 @@
 // Messages to actors and to other sessions.
 import { deepStrictEqual as equal, ok } from "node:assert";
 import { script, sleep, until } from "../../e2e/harness/world.mjs";
-import { elapsed, warmMedian } from "../lib/figures.mjs";
+import { elapsed, median, warmMedian } from "../lib/figures.mjs";
 import { asked, hello, timed, warm } from "../lib/session.mjs";
 
 /** One activation claims the next task of a queue that ten actors share, and asks for another while any is left. */
@@ -13,6 +13,27 @@ for (;;) {
   await mesh.put({ key: "claims/" + key + "/" + value, value: name, ifVersion: 0 });
   return (await agents.tell({ id, message: "Claim another." })).queued;
 }`;
+
+/** @type {(name: string, runner: string) => import("../bench.mjs").Row} */
+const watchedBy = (name, runner) => ({
+  about: `Main streams 20,000 chunks while a ${runner} actor watches message_update; .alone has no actor`,
+  units: { [name]: "ms", [`${name}.alone`]: "ms" },
+  async run(world) {
+    // Two sessions that take turns, since each reply makes its session's next one slower.
+    const [pi, plain] = [await warm(world), await warm(world)];
+    const stream = (session) => elapsed(() => session.prompt(script({ say: "word ".repeat(20000), chunks: 20000 })));
+    await pi.run(`return agents.create({ name: "watcher", instructions: script({ say: "seen" }), events: ["message_update"], extensions: false, runner: "${runner}" });`);
+    const pairs = [];
+    for (let i = 0; i < 6; i++) {
+      const alone = await stream(plain);
+      pairs.push([await stream(pi), alone]);
+      await pi.run('return agents.ask({ id: "watcher", message: "Done?" });');
+      await plain.run("return 1;");
+    }
+    await until("the actor's request", () => asked(world, "message_update")[0], 60_000);
+    return [0, 1].map((side) => median(pairs.slice(1).map((pair) => pair[side])));
+  },
+});
 
 /** @type {Record<string, import("../bench.mjs").Row>} */
 export default {
@@ -38,19 +59,8 @@ export default {
     });
   } },
 
-  watched: {
-    about: "Main streams 20,000 chunks while an actor watches message_update; .alone has no actor",
-    units: { watched: "ms", "watched.alone": "ms" },
-    async run(world) {
-      const pi = await warm(world);
-      const stream = () => warmMedian(3, () => elapsed(() => pi.prompt(script({ say: "word ".repeat(20000), chunks: 20000 }))));
-      const alone = await stream();
-      await pi.run(`return agents.create({ name: "watcher", instructions: script({ say: "seen" }), events: ["message_update"], extensions: false });`);
-      const watched = await stream();
-      await until("the actor's request", () => asked(world, "message_update")[0], 60_000);
-      return [watched, alone];
-    },
-  },
+  watched: watchedBy("watched", "pi"),
+  "watched.native": watchedBy("watched.native", "native"),
 
   swarm: {
     about: "200 native actors claim 2,000 tasks, one in each two-turn activation, 16 at a time",
