@@ -19,6 +19,8 @@ export const PROGRAMS = {
   "program that prints much": per(2000, "rows", async ({ time, exec }, n) => (await time(() => exec(`for (const row of ${lines(n)}) print(row); return "printed";`))).includes("printed")),
   "program with calls in flight": per(500, "calls", async ({ time, exec }, n) =>
     (await time(() => exec(`return (await parallel(${lines(n)}, () => mesh.get({ key: "key/7" }))).length;`))) === String(n)),
+  "program with an item for each agent": per(300, "agents", async ({ time, exec, task }, n) =>
+    (await time(() => exec(`return (await parallel(${lines(n)}, async ({ path }) => (await workflow.item({ id: path, label: path }), agent("${task("done")}")), 4)).length;`))) === String(n)),
   "agents.handoff of those programs' session": onlyPi(per(2000, "rows", async ({ time, pi, task }) =>
     (await time(() => outerResult(pi, `await agents.handoff({ model: "mock/b", task: "${task("handed over")}" });`))).text.includes("handed over"))),
 };

@@ -91,7 +91,12 @@ impl Recorder {
         batch.ring |= unsaved.ring;
         batch.participants.extend(unsaved.participants.into_values());
         batch.participants.extend(unsaved.runs.values().map(Run::summary).filter(|run| run.finished_at.is_none()));
-        batch.programs.extend(unsaved.programs.values().map(|program| program.activity()));
+        for program in unsaved.programs.values() {
+            match program.activity_to_save() {
+                Some(activity) => batch.programs.push(activity),
+                None => self.program(program),
+            }
+        }
         batch.occurrences.extend(unsaved.occurrences);
         batch.endings.extend(unsaved.endings);
         batch.log_lines.extend(unsaved.log_lines);

@@ -1,6 +1,7 @@
 //! What a program shows of itself: phases, items, a feed and a trace of its calls, all bounded.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use fabric_api::actions::agents;
 use fabric_api::actions::tools::Progress;
@@ -18,6 +19,7 @@ const KEPT_CALLS: usize = 50;
 const KEPT_FEED: usize = 200;
 const MAX_PHASES: usize = 1000;
 const MAX_ITEMS: usize = 10_000;
+const REST_PER_ITEM: Duration = Duration::from_micros(30);
 const SHOWN_CHARS: usize = 400;
 /// The arguments that best say what a call is about.
 const SUBJECTS: [&str; 10] = ["command", "pattern", "path", "name", "task", "topic", "key", "id", "tool", "question"];
@@ -55,6 +57,17 @@ impl Program {
     pub(crate) fn note<T>(self: &Arc<Self>, change: impl FnOnce(&mut Activity) -> T) -> T {
         self.state.lock().notable = true;
         self.update(change)
+    }
+
+    /// A save writes every item, so a running program that has many rests between saves, and gives `None` meanwhile.
+    pub(crate) fn activity_to_save(&self) -> Option<Activity> {
+        let mut state = self.state.lock();
+        let rest = REST_PER_ITEM * state.activity.items.len() as u32;
+        if state.activity.finished_at.is_none() && state.saved_at.is_some_and(|at| at.elapsed() < rest) {
+            return None;
+        }
+        state.saved_at = Some(Instant::now());
+        Some(state.activity.clone())
     }
 
     pub(crate) fn current_phase(&self) -> Option<usize> {

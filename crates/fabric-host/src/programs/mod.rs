@@ -75,6 +75,7 @@ struct State {
     item_places: HashMap<String, usize>,
     /// Ordinary tool use is not worth storing: only a program with agents or progress of its own is.
     notable: bool,
+    saved_at: Option<std::time::Instant>,
     started: u64,
     format: Option<fabric_api::ResultFormat>,
     runs: Vec<Run>,
@@ -135,7 +136,16 @@ impl Program {
         let (request, journal, limit) = (Mutex::new(request), OnceLock::new(), Mutex::default());
         let aborted = CancellationToken::new();
         let (item_places, runs, images) = Default::default();
-        let state = Mutex::new(State { activity, item_places, notable: false, started: 0, format: None, runs, images });
+        let state = Mutex::new(State {
+            activity,
+            item_places,
+            notable: false,
+            saved_at: None,
+            started: 0,
+            format: None,
+            runs,
+            images,
+        });
         let (clock, given_up) = (Clock::default(), aborted.child_token());
         Arc::new(Self { id, host, caller, request, options, journal, limit, clock, aborted, given_up, state })
     }
