@@ -11,7 +11,11 @@ export default {
     return cpuDuring(world, () => timed(pi, `
       const say = "word".repeat(20000);
       return (await agents.run({ runner: "pi", task: script({ say, chunks: 20000 }) })).text === say;`, true), (pid) => isPiChild(pid, pi));
-  } },
+  }, floor: { about: "bare Pi's turn with a tool that takes a second", async run(world) {
+    const pi = await world.pi();
+    await readReadme(pi);
+    return cpuDuring(world, () => pi.call("bash", { command: "sleep 1" }));
+  } } },
 
   memory: {
     about: "PSS added by 8 live children; .own leaves out their pi processes",
