@@ -27,6 +27,14 @@ async function shadow(world, program, body) {
   world.env.PATH = join(world.root, "bin") + delimiter + world.env.PATH;
 }
 
+test("a Pi child's streamed deltas never reach the host", async (world) => {
+  await shadow(world, "pi", `"$REAL" "$@" | tee '${join(world.project, "printed")}'`);
+  const [{ text }] = await values(world, [agent({ task: script({ say: "word".repeat(50), chunks: 50 }) })]);
+  assert.equal(text, "word".repeat(50));
+  assert.match(world.file("printed"), /"type":"message_end"/);
+  assert.doesNotMatch(world.file("printed"), /"type":"message_update"/);
+});
+
 test("a reused Pi shows a run nothing of the last one", async (world) => {
   const [first, second] = await values(world, [
     agent({ task: `first secret ${whoami}`, model: "mock/b", thinking: "high" }),

@@ -5,6 +5,13 @@ const NAME = "fabric-child";
 
 /** @typedef {{ begin?: { role: string | null, metered: boolean }, steer?: string, rewind?: true }} Order */
 
+// The host has no use for streamed deltas, and RPC has no switch for them. Each would cost both sides a system call.
+const { _write: write } = Object.getPrototypeOf(process.stdout);
+process.stdout._write = function (record, encoding, done) {
+  if (typeof record === "string" && record.startsWith('{"type":"message_update"')) done();
+  else write.call(this, record, encoding, done);
+};
+
 /** @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi */
 export default function child(pi) {
   /** @type {NonNullable<Order["begin"]>} */
