@@ -71,7 +71,7 @@ export default {
     },
   },
   drift: {
-    about: "what an armed prewalk adds to a program on 100,000 files: with a shell command, with none, and at the first command",
+    about: "what an armed prewalk adds to a program on 100,000 files: with a shell command, with none, and at a first command that follows some reads",
     command: true,
     units: { drift: "ms", "drift.noshell": "ms", "drift.first": "ms" },
     config: { prewalk: { model: "mock/b" } },

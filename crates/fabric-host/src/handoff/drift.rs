@@ -1,7 +1,6 @@
 //! Finds the files that shell commands have changed, by size and modification time.
 //!
-//! - Nothing is read before the first command. After that a check is one walk, and git is asked only about the files
-//!   that differ.
+//! - A check is one walk, and git is asked only about the files that differ from the baseline.
 //! - A difference counts only if the file system dates it after the task's first command, so what a person edits
 //!   between tasks needs no fresh baseline.
 
@@ -66,8 +65,8 @@ impl Changed {
 }
 
 impl Watch {
-    /// For just before each command.
-    pub async fn begin(&mut self, project: &Project) -> Result<()> {
+    /// Takes the baseline, unless there is one.
+    pub async fn survey(&mut self, project: &Project) -> Result<()> {
         if self.baseline.is_none() {
             let taken = async {
                 let tree = Arc::new(Tree::of(project).await?);
@@ -77,8 +76,12 @@ impl Watch {
             self.baseline = Some(None);
             self.baseline = Some(Some(taken?));
         }
-        self.since.get_or_insert_with(now);
         Ok(())
+    }
+
+    /// For just before each command.
+    pub fn begin(&mut self) {
+        self.since.get_or_insert_with(now);
     }
 
     /// Nothing counts from now until the next command.
@@ -236,7 +239,8 @@ mod tests {
         let project = Project { agent_dir: root.join("agent"), config_dir: root.clone(), checkout: root.clone(), root };
         shell(&project, setup).await;
         let mut watch = Watch::default();
-        watch.begin(&project).await.unwrap();
+        watch.survey(&project).await.unwrap();
+        watch.begin();
         (dir, project, watch)
     }
 

@@ -5,6 +5,7 @@ use fabric_api::text::{suggest, word};
 use fabric_api::{Result, Runner, bail, error};
 use serde::Serialize;
 use serde_with::skip_serializing_none;
+use tokio::sync::MutexGuard;
 
 use super::Marks;
 use super::drift::Watch;
@@ -70,6 +71,29 @@ impl Host {
         self.handoffs.prewalk.lock().arm = Arm::Spent;
         self.attend_settle();
         Some(executor)
+    }
+
+    fn watches_shell(&self, settings: &Settings) -> bool {
+        settings.prewalk.detect_shell_writes && self.armed_executor(settings).is_some()
+    }
+
+    async fn surveyed_watch(&self) -> MutexGuard<'_, Watch> {
+        let mut watch = self.handoffs.shell_watch.lock().await;
+        if let Err(fault) = watch.survey(self.config.project()).await {
+            self.front.warn(&format!("prewalk will not notice what shell commands write: {fault}"));
+        }
+        watch
+    }
+
+    /// Main begins a task. The baseline is taken while its model thinks, so that no command waits for it.
+    pub fn begin_prewalk_task(&self) {
+        if self.settings().is_ok_and(|settings| self.watches_shell(&settings)) {
+            let host = self.arc();
+            self.spawn(async move {
+                drop(host.surveyed_watch().await);
+                Ok(())
+            });
+        }
     }
 
     /// Main has settled: what a shell does from now on belongs to the next task.
@@ -163,12 +187,10 @@ impl Call {
     /// Runs a command in the session's shell.
     pub(crate) async fn watch_shell<T>(&self, command: impl Future<Output = Result<T>>) -> Result<T> {
         let host = &self.host;
-        if !self.settings.prewalk.detect_shell_writes || host.armed_executor(&self.settings).is_none() {
+        if !host.watches_shell(&self.settings) {
             return command.await;
         }
-        if let Err(fault) = Box::pin(host.handoffs.shell_watch.lock().await.begin(host.config.project())).await {
-            host.front.warn(&format!("prewalk will not notice what shell commands write: {fault}"));
-        }
+        Box::pin(host.surveyed_watch()).await.begin();
         host.attend_settle();
         let done = command.await?;
         self.mark(|marks| marks.ran_shell = true);

@@ -161,6 +161,7 @@ impl Bridge {
             FromPi::Prepare => {
                 let (list, model) = (pi.tools.lock().clone(), pi.state.borrow().model.clone());
                 let preparation = host.preparation(&list, model.as_deref());
+                host.begin_prewalk_task();
                 self.spawn(id, |_| async move {
                     this.host.post_to_actors().await;
                     Ok(preparation)
