@@ -173,6 +173,11 @@ test("an agent cannot write back a read that was cut", async (world) => {
   assert.equal(world.file("README.md"), "demo\n");
 });
 
+test("a stream that is kept alive with comments is not silent", async (world) => {
+  use(world, "completions", { settings: { httpIdleTimeoutMs: 2000, retry: { enabled: false } } });
+  assert.deepEqual((await agents(world, { task: script({ linger: 2500, say: "at last" }) })).map(outcome), ["at last"]);
+});
+
 test("a slow tool is not taken for a silent stream, and what it leaves running ends with the agent", async (world) => {
   use(world, "completions", { settings: { httpIdleTimeoutMs: 1500 } });
   const [record] = await agents(world, { task: script(bash("setsid sleep 600 >/dev/null 2>&1 & sleep 2; echo slow; exit 3")) });

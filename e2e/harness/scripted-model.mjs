@@ -90,6 +90,7 @@ export async function startModel(port = 0) {
     const reply = dialect.reply(body, step, id);
     if (!Array.isArray(reply)) return send(200, reply);
     response.writeHead(200, { "content-type": "text/event-stream" });
+    for (let waited = 0; waited < step.linger; waited += 100) await sleep(100, response.write(": still working\n\n"));
     if (!fails) return response.end(reply.join(""));
     response.write(reply.slice(0, Math.floor(reply.length / 2)).join(""));
     if (step.stream === "reset") response.socket.end();

@@ -3,6 +3,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rig_core::completion::{CompletionRequest, ToolDefinition};
 use rig_core::message::{Message, ToolResultContent};
@@ -28,8 +29,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let tools = tools.map(|tool| ToolDefinition::deserialize(&tool["function"]).map(Arc::new));
     let tools = tools.collect::<Result<Vec<_>, _>>()?;
     let config = OpenAIConfig::with_key(&Dialect::gateway("compatible", "", ""), "none").with_base_url(url);
-    let http = rig_reqwest::ReqwestClient::from(fabric_tools::http_client().map_err(|fault| fault.message)?);
-    let model = Arc::new(Model::new(config.chat("a"), http));
+    let http =
+        rig_reqwest::ReqwestClient::from(fabric_tools::http_client(Duration::MAX).map_err(|fault| fault.message)?);
+    let model = Arc::new(Model::new(config.chat("a"), http).with_idle_timeout(None));
 
     let mut conversations = tokio::task::JoinSet::new();
     for _ in 0..count.parse::<usize>()? {

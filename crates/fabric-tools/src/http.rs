@@ -1,9 +1,11 @@
 //! The HTTP client that MCP servers and model providers share.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use fabric_api::{Result, error};
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use reqwest::redirect::{Action, Attempt, Policy};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -15,13 +17,14 @@ use rustls_platform_verifier::Verifier;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
 
-/// The process's one client, built on first use. Clones share its connections.
-pub fn http_client() -> Result<reqwest::Client> {
-    static CLIENT: OnceLock<Result<reqwest::Client>> = OnceLock::new();
-    CLIENT.get_or_init(|| build().map_err(|cause| error!(Failed, "cannot set up HTTP: {cause}"))).clone()
+/// The process's one client that gives up on a server which sends no byte for `silence`. Clones share its connections.
+pub fn http_client(silence: Duration) -> Result<reqwest::Client> {
+    static CLIENTS: Mutex<BTreeMap<Duration, Result<reqwest::Client>>> = Mutex::new(BTreeMap::new());
+    let new = || build(silence).map_err(|cause| error!(Failed, "cannot set up HTTP: {cause}"));
+    CLIENTS.lock().entry(silence).or_insert_with(new).clone()
 }
 
-fn build() -> Result<reqwest::Client, Box<dyn std::error::Error>> {
+fn build(silence: Duration) -> Result<reqwest::Client, Box<dyn std::error::Error>> {
     #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without CMake")]
     let provider = rustls::crypto::ring::default_provider();
     // For clients that libraries build themselves. Fails only if a provider is installed already.
@@ -34,7 +37,7 @@ fn build() -> Result<reqwest::Client, Box<dyn std::error::Error>> {
         .with_no_client_auth();
     tls.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     let client = reqwest::Client::builder().tls_backend_preconfigured(tls).redirect(Policy::custom(redirect));
-    Ok(client.connect_timeout(CONNECT_TIMEOUT).build()?)
+    Ok(client.connect_timeout(CONNECT_TIMEOUT).read_timeout(silence).build()?)
 }
 
 /// Follows only a redirect that keeps the request's body, and keeps the keys in its headers from other hosts.

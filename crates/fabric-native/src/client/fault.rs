@@ -53,10 +53,10 @@ impl Fault {
         Self { kind, may_be_images: mentions(&message, &["image"]), message, retry_after: None }
     }
 
-    pub(super) fn of(error: &ProviderError, secrets: &[String]) -> Self {
+    pub(super) fn of(error: &ProviderError, secrets: &[String], silence: Duration) -> Self {
         let Some(response) = error.provider_response() else {
             let kind = if error.is_retryable() { FaultKind::Passing } else { FaultKind::Final };
-            return Self::new(kind, scrub(&without_response(error), secrets));
+            return Self::new(kind, scrub(&without_response(error, silence), secrets));
         };
         let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
         let error = error_in(&body);
@@ -130,16 +130,14 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-fn without_response(error: &ProviderError) -> String {
-    let transport = match error {
-        ProviderError::Http(transport) => transport,
-        ProviderError::Stalled(silence) => {
-            return format!("the provider sent nothing for {silence:?} (httpIdleTimeoutMs in Pi's settings.json)");
-        }
-        _ => return error.to_string(),
-    };
-    let chain = std::iter::successors(Some(&**transport as &dyn std::error::Error), |error| error.source());
-    format!("the connection failed: {}", chain.last().map(ToString::to_string).unwrap_or_default())
+fn without_response(error: &ProviderError, silence: Duration) -> String {
+    let ProviderError::Http(transport) = error else { return error.to_string() };
+    let chain = || std::iter::successors(Some(&**transport as &dyn std::error::Error), |error| error.source());
+    let cause = chain().find_map(|error| error.downcast_ref::<reqwest::Error>());
+    if cause.is_some_and(|cause| cause.is_timeout() && !cause.is_connect()) {
+        return format!("the provider sent nothing for {silence:?} (httpIdleTimeoutMs in Pi's settings.json)");
+    }
+    format!("the connection failed: {}", chain().last().map(ToString::to_string).unwrap_or_default())
 }
 
 fn scrub(text: &str, secrets: &[String]) -> String {
@@ -185,7 +183,7 @@ mod tests {
             (200, r#"{"error":{"type":"invalid_request_error"}}"#, Final),
         ] {
             let error = ProviderError::from_http_response(status.try_into().unwrap(), body);
-            assert_eq!(Fault::of(&error, &[]).kind, kind, "{status} {body}");
+            assert_eq!(Fault::of(&error, &[], Duration::MAX).kind, kind, "{status} {body}");
         }
     }
 
@@ -215,8 +213,11 @@ mod tests {
                 "HTTP 400: Upstream: prompt is too long",
             ),
         ] {
-            let fault =
-                Fault::of(&ProviderError::from_http_response(status.try_into().unwrap(), body.to_string()), &[]);
+            let fault = Fault::of(
+                &ProviderError::from_http_response(status.try_into().unwrap(), body.to_string()),
+                &[],
+                Duration::MAX,
+            );
             assert_eq!((fault.kind, &*fault.message), (kind, message), "{body}");
         }
         assert_eq!(Fault::of_stop(&format!("MALFORMED_FUNCTION_CALL: {echo}"), &[]).kind, Passing);

@@ -68,7 +68,7 @@ impl Endpoint {
             connection.model.stream(request)
         };
         let reply = async { reply?.finish().await }.await;
-        reply.map_err(|error| Fault::of(&error, &connection.secrets))
+        reply.map_err(|error| Fault::of(&error, &connection.secrets, self.patience.silence))
     }
 
     /// Why the provider ended a reply as a failure.

@@ -48,16 +48,16 @@ impl Connection {
         let uri = format!("{base_url}/models/{}:streamGenerateContent?alt=sse", model.id);
         let uri = (model.api == Api::Gemini).then(|| uri.parse()).transpose();
         let route = Route {
-            http: fabric_tools::http_client()?.into(),
+            http: fabric_tools::http_client(silence)?.into(),
             uri: uri.map_err(|cause| error!(Invalid, "`baseUrl` and the model's id make no URL: {cause}"))?,
             headers: Arc::new(header_map(&headers)?),
         };
         let id = model.id.as_str();
         let model = match model.api {
-            Api::Anthropic => route.carry(messages(model, base_url, key), silence),
-            Api::Completions => route.carry(openai_config(model, base_url, key).chat(id), silence),
-            Api::Responses => route.carry(Responses::new(openai_config(model, base_url, key), id), silence),
-            Api::Gemini => route.carry(GenerateContent::new(GeminiConfig::new(key), id), silence),
+            Api::Anthropic => route.carry(messages(model, base_url, key)),
+            Api::Completions => route.carry(openai_config(model, base_url, key).chat(id)),
+            Api::Responses => route.carry(Responses::new(openai_config(model, base_url, key), id)),
+            Api::Gemini => route.carry(GenerateContent::new(GeminiConfig::new(key), id)),
         };
         Ok(Self { model, secrets })
     }
@@ -123,11 +123,12 @@ struct Route {
 }
 
 impl Route {
-    fn carry<W>(self, wire: W, silence: Duration) -> DynModel<Completion>
+    fn carry<W>(self, wire: W) -> DynModel<Completion>
     where
         W: Wire<Op = Completion, Payload = Encoded, Frame = WireFrame>,
     {
-        Model::new(wire, self).with_idle_timeout(Some(silence)).erase()
+        // The HTTP client keeps the time, as Pi's does. rig would not count the comments that keep a slow reply alive.
+        Model::new(wire, self).with_idle_timeout(None).erase()
     }
 }
 

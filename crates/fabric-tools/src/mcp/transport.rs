@@ -43,7 +43,7 @@ pub fn http(
         };
         config.custom_headers.insert(name, value);
     }
-    Ok(StreamableHttpClientTransport::with_client(http_client()?, config))
+    Ok(StreamableHttpClientTransport::with_client(http_client(std::time::Duration::MAX)?, config))
 }
 
 /// A transport's failure without its URL, which may hold a key.
