@@ -430,3 +430,12 @@ test("a read gives a long file whole, and one that was cut cannot be written bac
   assert.match(refusal, /would lose its end/);
   for (const [name, original] of [["many.copy", "many"], ["wide.copy", "wide"], ["huge", "huge"]]) assert.ok(readFileSync(join(world.project, name), "utf8") === files[original], name);
 });
+
+test("an edit through Pi's tool leaves a Latin-1 file whole", async (t) => {
+  const world = await ownWorld(t);
+  const [file, bytes] = [join(world.project, "old.txt"), Buffer.from("café old", "latin1")];
+  appendFileSync(file, bytes);
+  const { text } = await (await start(world)).exec('await pi.edit({ path: "old.txt", oldText: "old", newText: "new" });');
+  assert.match(text, /not UTF-8/);
+  assert.deepEqual(readFileSync(file), bytes);
+});

@@ -26,7 +26,7 @@ pub enum FileContent {
 }
 
 /// If `text` ends with a notice that its file goes on, this tool's or Pi's: its lines, and that notice.
-fn split_partial_read(text: &str) -> Option<(&str, &str)> {
+pub(crate) fn split_partial_read(text: &str) -> Option<(&str, &str)> {
     let split = text.trim_end().strip_suffix(" to continue.]")?.rsplit_once("\n\n[");
     split.filter(|(_, notice)| notice.contains(" offset=") && !notice.contains('\n'))
 }
@@ -38,14 +38,6 @@ pub fn split_cut_read(text: &str) -> Option<(&str, usize)> {
 }
 
 impl Toolbox {
-    /// Refuses to replace a file with a part of one.
-    pub fn check_write(&self, pi::Write { path, content }: &pi::Write) -> Result<()> {
-        if split_partial_read(content).is_some() && self.resolve(path).exists() {
-            bail!(Invalid, "this text is from a read that was cut, so {path} would lose its end; edit it instead");
-        }
-        Ok(())
-    }
-
     pub async fn read(&self, args: pi::Read) -> Result<FileContent> {
         let tools = self.clone();
         blocking(move |cancel| tools.read_file(&tools.resolve(&args.path), &args, cancel)).await
@@ -175,21 +167,6 @@ mod tests {
             seen += text;
         }
         assert!(read(&project, json!({"path": "line"})).await.contains("é\n\n[Showing the start of line 1"));
-    }
-
-    #[tokio::test]
-    async fn no_part_of_a_file_replaces_it() {
-        let (lines, line) = ("line\n".repeat(9000), "é".repeat(9000));
-        let project = Project::new(&[("lines", &lines), ("line", &line)]);
-        for (path, limit) in [("lines", None), ("lines", Some(2)), ("line", None)] {
-            let content = read(&project, json!({"path": path, "limit": limit})).await;
-            let write = |path, content| project.write(args(json!({"path": path, "content": content})));
-            assert!(write(path, content.clone()).await.unwrap_err().message.contains("would lose its end"));
-            write("copy", content.clone()).await.unwrap();
-            write("copy", content + "\nwas the notice.").await.unwrap();
-            fs::remove_file(project.resolve("copy")).unwrap();
-        }
-        assert_eq!(["lines", "line"].map(|path| fs::read_to_string(project.resolve(path)).unwrap()), [lines, line]);
     }
 
     #[tokio::test]

@@ -101,6 +101,7 @@ impl SessionTools<'_> {
 
     pub async fn edit(self, edit: Edit) -> Result<Envelope> {
         let mut edits = edit.replacements()?;
+        self.call.toolbox().check_is_utf8(&edit.path)?;
         if edits.iter().any(|edit| edit.all == Some(true)) {
             let text = tokio::fs::read_to_string(self.call.toolbox().resolve(&edit.path)).await;
             let text = text.map_err(|fault| fabric_api::Error::from(fault).context(&edit.path))?;

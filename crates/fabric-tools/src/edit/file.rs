@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 
 use crate::toolbox::{blocking, cannot, require_file};
 
-const MAX_EDITED_BYTES: u64 = 256 << 20;
+pub const MAX_EDITED_BYTES: u64 = 256 << 20;
 /// Linux gives up after as many.
 const MAX_LINKS: usize = 40;
 

@@ -3,6 +3,7 @@
 mod diff;
 mod expand;
 mod file;
+mod guard;
 mod splice;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,109 @@
+//! Refuses changes that would lose what their author never saw. They hold for Pi's own tools too.
+
+use std::path::Path;
+
+use fabric_api::actions::pi;
+use fabric_api::{Result, bail};
+use memchr::{memchr_iter, memmem};
+
+use super::file::MAX_EDITED_BYTES;
+use crate::Toolbox;
+use crate::read::split_partial_read;
+
+impl Toolbox {
+    /// Refuses to replace a file with a reading of it that was cut, or that could not hold all its bytes.
+    pub fn check_write(&self, pi::Write { path, content }: &pi::Write) -> Result<()> {
+        if path.ends_with('/') {
+            bail!(Invalid, "{path} names a directory; add the file's name");
+        }
+        let file = self.resolve(path);
+        let is_cut = match split_partial_read(content) {
+            Some(_) => file.exists(),
+            None => content.contains(" to continue.]") && is_cut_from(content, &file),
+        };
+        if is_cut {
+            bail!(Invalid, "this text is from a read that was cut, so {path} would lose its end; edit it instead");
+        }
+        if content.contains(char::REPLACEMENT_CHARACTER) { self.check_is_utf8(path) } else { Ok(()) }
+    }
+
+    /// For a change that writes back all that was read, in which other bytes have become U+FFFD.
+    pub fn check_is_utf8(&self, path: &str) -> Result<()> {
+        if bytes_of(&self.resolve(path)).is_some_and(|bytes| str::from_utf8(&bytes).is_err()) {
+            bail!(
+                Invalid,
+                "{path} is not UTF-8, so this would destroy its other characters; change it with sed, or convert it \
+                 with iconv first"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn bytes_of(file: &Path) -> Option<Vec<u8>> {
+    file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_EDITED_BYTES)?;
+    std::fs::read(file).ok()
+}
+
+/// Whether a notice in `content` fits `file`. A text may well quote a part of another file, or have quoted it before.
+fn is_cut_from(content: &str, file: &Path) -> bool {
+    let is_longer = file.metadata().is_ok_and(|found| found.len() > content.len() as u64);
+    let Some(old) = bytes_of(file) else { return is_longer };
+    let lines = memchr_iter(b'\n', &old).count() + 1;
+    let notices = content.lines().filter_map(|line| Some(line.strip_prefix('[')?.split_once(" to continue.]")?.0));
+    notices.filter(|notice| notice.contains(" offset=")).any(|notice| {
+        let fits = lines_of_file(notice).map_or(is_longer, |total| total.abs_diff(lines) <= 1);
+        fits && memmem::find(&old, notice.as_bytes()).is_none()
+    })
+}
+
+/// From "Showing lines 1-9 of 20 ..." or "11 more lines in file. Use offset=10".
+fn lines_of_file(notice: &str) -> Option<usize> {
+    let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok();
+    match notice.strip_prefix("Showing lines ") {
+        Some(range) => number(range.split_once(" of ")?.1),
+        None => number(notice)?.checked_add(number(notice.rsplit_once('=')?.1)?)?.checked_sub(1),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::FileContent;
+    use crate::testing::{Project, args};
+
+    async fn read(project: &Project, path: &str, limit: Option<usize>) -> String {
+        let Ok(FileContent::Text(text)) = project.read(args(json!({"path": path, "limit": limit}))).await else {
+            panic!()
+        };
+        text
+    }
+
+    #[tokio::test]
+    async fn no_part_of_a_file_replaces_it() {
+        let (lines, line) = ("line\n".repeat(9000), "é".repeat(9000));
+        let project = Project::new(&[("lines", &lines), ("line", &line)]);
+        let write = |path, content| project.write(args(json!({"path": path, "content": content})));
+        for (path, limit) in [("lines", None), ("lines", Some(2)), ("line", None)] {
+            let part = read(&project, path, limit).await;
+            for content in [part.clone(), format!("{part}more"), format!("Title\n{part}\nmore\n")] {
+                assert!(write(path, content).await.unwrap_err().message.contains("would lose its end"));
+            }
+            write("report", format!("{part}\nwas read.")).await.unwrap();
+        }
+        let kept = ["lines", "line"].map(|path| std::fs::read_to_string(project.resolve(path)).unwrap());
+        assert_eq!(kept, [lines, line]);
+    }
+
+    #[tokio::test]
+    async fn a_file_that_is_not_utf8_is_not_replaced_with_its_reading() {
+        let project = Project::new(&[]);
+        std::fs::write(project.resolve("a"), b"caf\xe9 old").unwrap();
+        let write = |path, content| project.write(args(json!({"path": path, "content": content})));
+        let changed = read(&project, "a", None).await.replace("old", "new");
+        assert!(write("a", changed).await.unwrap_err().message.contains("not UTF-8"));
+        assert!(write("d/", String::new()).await.unwrap_err().message.contains("directory"));
+        write("a", "café".into()).await.unwrap();
+    }
+}
