@@ -22,14 +22,19 @@ static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let shapes = [
         r"(?-u:\b)(?i-u:bearer) [A-Za-z0-9._~+/-]{8,}=*",
         r"(?-u:\b)(?:sk-|gh[pousr]_|github_pat_|xox[abprs]-|AIza)[A-Za-z0-9_-]{20,}",
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\\ \r\n]*",
+        // Up to its end, whatever a tool has put before each line. Without an end, as far as it looks like a key.
+        r#"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:-{0,4}[^"-])*-{5,}END [A-Z ]*-----|[A-Za-z0-9+/=\\ \t\r\n]*)"#,
     ];
     let values = std::env::vars_os().filter_map(|(name, value)| {
         let (name, value) = (name.to_str()?, value.to_str()?);
         let secret = is_secret_name(name) || name == "FABRIC_STORE_URL";
         (secret && (8..=4096).contains(&value.len())).then(|| regex::escape(value))
     });
-    Regex::new(&values.chain(shapes.map(String::from)).collect::<Vec<_>>().join("|")).expect("every part is escaped")
+    let mut patterns: Vec<String> = values.collect();
+    // One value may be the start of another.
+    patterns.sort_by_key(|value| std::cmp::Reverse(value.len()));
+    patterns.extend(shapes.map(String::from));
+    Regex::new(&patterns.join("|")).expect("every part is escaped")
 });
 
 pub(crate) fn redact(text: &str) -> Cow<'_, str> {
@@ -47,7 +52,9 @@ pub(crate) fn mask_json(json: &mut [u8]) {
     let is_in_blob = |start: usize| json[..start].last_chunk::<64>().is_some_and(|before| before.iter().all(is_base64));
     let secrets: Vec<_> = BYTES.find_iter(json).map(|found| found.range()).filter(|at| !is_in_blob(at.start)).collect();
     for at in secrets.into_iter().flatten() {
-        if json[at].is_ascii_alphanumeric() && !json[..at].ends_with(b"\\") {
+        let before = &json[at.saturating_sub(5)..at];
+        let is_in_escape = before.ends_with(b"\\") || before.array_windows().any(|pair| pair == b"\\u");
+        if json[at].is_ascii_alphanumeric() && !is_in_escape {
             json[at] = MASK;
         }
     }
@@ -83,6 +90,20 @@ mod tests {
         super::mask_json(&mut masked);
         let expected = json!(["a\n****** ***.***-***", "-----***** ******* ***-----\n**+*\"", blob]);
         assert_eq!((masked.len(), serde_json::from_slice(&masked).ok()), (text.len(), Some(expected)));
+    }
+
+    #[test]
+    fn a_private_key_is_hidden_whatever_starts_its_lines() {
+        for (lead, kind) in
+            [("id-2- ", "OPENSSH PRIVATE KEY"), ("  3\t", "RSA PRIVATE KEY"), ("\x1b[m", "PGP PRIVATE KEY BLOCK")]
+        {
+            let text =
+                format!("a -----BEGIN {kind}-----\n{lead}Proc-Type: 4\n{lead}QUJD\n{lead}-----END {kind}----- z");
+            assert_eq!(super::redact(&text), "a [redacted] z");
+            let mut json = serde_json::to_vec(&text).unwrap();
+            super::mask_json(&mut json);
+            assert!(!serde_json::from_slice::<String>(&json).unwrap().contains("QUJD"));
+        }
     }
 
     #[test]

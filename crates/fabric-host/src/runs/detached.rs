@@ -14,6 +14,7 @@ use super::ending::{close, notice};
 use super::handle::summarize;
 use super::log::{self, Log};
 use crate::dispatch::Call;
+use crate::redact::redact;
 use crate::resident::{Assignment, Duty};
 use crate::{Host, Program, ProgramOptions, format_value};
 
@@ -93,8 +94,9 @@ async fn drive(call: Call, program: Arc<Program>, run: Run, log: Arc<Mutex<Log>>
         _ => RunStatus::Failed,
     };
     record.text = report.value.as_ref().map(|value| format_value(value, outcome.format)).unwrap_or_default();
+    let error = report.error.map(|error| redact(&error).into_owned());
     (record.value, record.error, record.usage, record.agents) =
-        (report.value, report.error, report.usage, Some(report.agents));
+        (report.value, error, report.usage, Some(report.agents));
     close(&mut record);
     // A host that is told to exit, as at a shutdown, leaves the program to the next one.
     let stored = if host.is_closing() { Ok(()) } else { store_end(&call, &run, &record, &log).await };

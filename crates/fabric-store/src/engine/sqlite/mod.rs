@@ -10,7 +10,7 @@ mod tests;
 mod waiting;
 
 use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -60,6 +60,8 @@ impl Sqlite {
         let directory = std::path::absolute(directory)?;
         let hosts = directory.join("hosts");
         DirBuilder::new().recursive(true).mode(0o700).create(&hosts)?;
+        // SQLite would let everyone read it, and gives its other files the same mode.
+        _ = File::options().write(true).create_new(true).mode(0o600).open(directory.join(FILE));
         let connection = Connection::open(directory.join(FILE)).map_err(failed)?;
         connection.busy_timeout(std::time::Duration::ZERO).map_err(failed)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(failed)?;
