@@ -99,6 +99,12 @@ impl Snapshot {
         })
         .await?;
         let git = git.with("GIT_INDEX_FILE", scratch.path().join("index"));
+        // Git does not look at a file that it assumes unchanged, as `core.ignoreStat` has it do with all.
+        let tagged = git.bytes(&["ls-files", "-z", "-v"]).await?;
+        let assumed: Vec<_> = records(&tagged).filter_map(|entry| entry.strip_prefix(b"h ")).collect();
+        if !assumed.is_empty() {
+            git.feed(&["update-index", "--no-assume-unchanged", "-z", "--stdin"], &assumed.join(&0)).await?;
+        }
         git.text(&["add", "--update", "--sparse"]).await?;
         let untracked = git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         let (nested, files): (Vec<_>, Vec<_>) = records(&untracked).partition(|path| path.ends_with(b"/"));

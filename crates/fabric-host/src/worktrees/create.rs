@@ -1,9 +1,9 @@
 //! Adding a worktree. Only its registration takes turns; the files are written in parallel.
 
-use fabric_api::Result;
+use fabric_api::{Result, bail};
 
 use super::commit::Snapshot;
-use super::{Worktree, git, git::Git, setup};
+use super::{BRANCH_PREFIX, Worktree, git, git::Git, setup};
 
 impl Worktree {
     /// Checks the branch out and runs `setup` there, unless that is done already. A failure leaves nothing behind.
@@ -44,7 +44,13 @@ impl Worktree {
         let add = [&["worktree", "add", "--quiet", "--no-checkout"], what].concat();
         let turn = self.lock_repository().await?;
         // From the source, whose sparse-checkout patterns git copies.
-        Git::discover(&self.source).text(&add).await?;
+        if let Err(fault) = Git::discover(&self.source).text(&add).await {
+            let folder = BRANCH_PREFIX.trim_end_matches('/');
+            if self.shared_git().resolve(&format!("refs/heads/{folder}")).await?.is_some() {
+                bail!(Conflict, "git cannot have both {} and your branch {folder}; rename yours", self.branch);
+            }
+            return Err(fault);
+        }
         drop(turn);
 
         let reset = ["-c", "checkout.workers=0", "reset", "--hard", "--quiet"];
