@@ -220,3 +220,23 @@ test("an event that a held-up host reads late still shows the conversation as it
   const remarks = (request) => [...new Set(newest(request).match(/\w+(?= remark)/g))].sort().join();
   assert.deepEqual(activations(world, "witness").map(remarks), ["first", "first,second"]);
 });
+
+test("agentBudget counts actors, and an ask raises a program's time limit", async (t) => {
+  const world = await ownWorld(t, { config: { ...native.config, executor: { timeoutMs: 2000 } } });
+  const pi = await start(world);
+  const create = (name) => `await agents.create({ name: "${name}", instructions: "File." });`;
+  assert.match((await pi.call("fabric_exec", { code: create("one") + create("two"), agentBudget: 1 })).text, /raise agentBudget/);
+  assert.equal(await pi.run('await agents.ask({ id: "one", message: "a ledger" }); await new Promise((done) => setTimeout(done, 2100)); return 1;'), 1);
+  assert.ok((await pi.ref("memory.recall", { query: "ledger", scope: "session" })).items.some(({ text }) => text.startsWith("ack: ")), "recall reads its log");
+});
+
+test("mail that waits for a tool goes on once its server offers it", async (t) => {
+  const pi = await start(await ownWorld(t, native));
+  const server = join(import.meta.dirname, "../crates/fabric-tools/src/mcp/test-server.mjs");
+  await pi.ref("mcp.register", { name: "s", command: process.execPath, args: [server] });
+  await pi.agents.create({ name: "user", instructions: "Use it.", requires: ["mcp.s.new"] });
+  await pi.agents.tell({ id: "user", message: "a letter" });
+  await until("the tool to be missed", async () => JSON.stringify(await pi.agents.actorStatus({ id: "user" })).includes("missing"));
+  await pi.run("await mcp.s.grow(); return 1;");
+  await until("the reply", async () => (await pi.agents.messages({ id: "user" })).some(({ text }) => text?.startsWith("ack: ")));
+});

@@ -96,3 +96,8 @@ test("fabric cost counts every child once, failed ones too, by run, model and da
   assert.deepEqual([runs.length, runs.find(([name]) => name === "broken")], [4, ["broken", "0.11"]]);
   assert.match((await world.fabric(["cost"])).stdout, /^total +500 +50 +0 +0 +\$0\.55$/m);
 });
+
+test("a command whose only cost is an actor's still says what it spent", async (world) => {
+  const { stderr } = await world.fabric(["run", "-e", 'await agents.create({ name: "clerk", instructions: "File." }); await agents.ask({ id: "clerk", message: "a letter" });']);
+  assert.match(stderr, /^110 tokens, \$0\.11; id \w+$/m);
+});

@@ -107,3 +107,16 @@ test("outside a repository the request is refused", async (world) => {
   assert.match(error, /`worktree` needs a git repository/);
   assert.equal(world.model.requests.length, 0);
 });
+
+test("an edit is kept that git was told not to look for, and a run that is cleaned up leaves the list", async (world) => {
+  world.git("config", "core.ignoreStat", "true");
+  const value = await valueOf(world, `const { id, changes } = await agents.run(${request("echo edited > README.md")});
+    const before = await agents.list();
+    return [changes.files, before.length, Boolean((await agents.cleanup({ id })).saved), await agents.list(), (await agents.status({ id })).status];`);
+  assert.deepEqual(value, [["README.md"], 1, true, [], "completed"]);
+});
+
+test("a branch that is in the way of every agent's is named", async (world) => {
+  world.git("branch", "pi-fabric");
+  assert.match(await valueOf(world, `return (await agents.run(${request("true")})).error;`), /your branch pi-fabric; rename/);
+});

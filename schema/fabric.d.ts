@@ -143,10 +143,10 @@ declare namespace Fabric {
     log(args: AgentsLogArgs): Promise<LogView>;
     /** Merges a worktree run's branch into the checkout that it came from. A conflict leaves the checkout as it was. */
     merge(args: { id: string }): Promise<Merged>;
-    /** Removes an ended run's worktree. Work that would be lost is first saved under `refs/fabric/saved/`. */
+    /** Takes an ended run out of `agents.list` and removes its worktree. Work that would be lost is first saved under `refs/fabric/saved/`. */
     cleanup(args: { id: string; deleteBranch?: boolean }): Promise<Cleaned>;
     /** Lists a runner's models, without a model request. */
-    models(args?: { runner?: Runner }): Promise<Model[]>;
+    models(args?: AgentsModelsArgs): Promise<Model[]>;
     /** Moves Main to another model, from its next request on and for the rest of the session. */
     switchModel(args: AgentsSwitchModelArgs): Promise<Switched>;
     /** Sets whether waiting steers reach an agent together or one for each turn. */
@@ -230,6 +230,12 @@ declare namespace Fabric {
     after?: number;
     /** For an actor: which run; the last by default. */
     runId?: string;
+  };
+
+  type AgentsModelsArgs = {
+    runner?: Runner;
+    /** Asks the runner again, though its last list is under a minute old. */
+    refresh?: boolean;
   };
 
   type AgentsSwitchModelArgs = {
@@ -447,6 +453,8 @@ declare namespace Fabric {
 
   type MeshListArgs = Aliased<{
     prefix?: string;
+    /** The last key of the page before. */
+    after?: string;
     /** 100 by default, and at most `mesh.maxReadEvents`. */
     limit?: number;
   }, { limit: "max" }>;
@@ -1060,6 +1068,8 @@ declare namespace Fabric {
     runningAt?: number;
     updatedAt: number;
     finishedAt?: number;
+    /** Whether `agents.cleanup` has been called on it. */
+    cleaned?: boolean;
     pendingMessages?: boolean;
     currentTool?: string;
     waiting?: Waiting;

@@ -80,6 +80,9 @@ macro_rules! action {
 }
 pub(crate) use action;
 
+/// They hold for every action that has the key.
+const COMMON_ALIASES: &[(&str, &str)] = &[("id", "agentId actorId"), ("task", "prompt instructions"), ("limit", "max")];
+
 /// An [`Action`] as data.
 pub struct Spec {
     pub name: &'static str,
@@ -139,7 +142,14 @@ impl Spec {
         self.keys().any(|known| known == key) || self.canonical(key).is_some()
     }
 
-    pub(crate) fn canonical(&self, alias: &str) -> Option<&'static str> {
-        self.aliases.iter().find(|(_, others)| others.split(' ').any(|other| other == alias)).map(|(key, _)| *key)
+    /// The key that `alias` means: by the action's own list or the common one, in camel case or snake case.
+    pub(crate) fn canonical(&self, alias: &str) -> Option<&str> {
+        fn letters(word: &str) -> impl Iterator<Item = u8> {
+            word.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
+        }
+        let is_meant = |word: &str| letters(word).eq(letters(alias));
+        let lists = || self.aliases.iter().chain(COMMON_ALIASES);
+        let listed = |key: &str| lists().any(|(of, others)| *of == key && others.split(' ').any(is_meant));
+        self.keys().find(|key| is_meant(key)).or_else(|| self.keys().find(|key| listed(key)))
     }
 }

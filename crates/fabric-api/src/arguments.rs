@@ -106,6 +106,15 @@ mod tests {
     }
 
     #[test]
+    fn snake_case_and_common_synonyms_are_understood() {
+        let run = normalize("agents.run", json!([{ "prompt": "t", "timeout_ms": 5 }])).unwrap();
+        assert_eq!(run, json!({ "task": "t", "timeoutMs": 5 }));
+        let cleanup = normalize("agents.cleanup", json!([{ "agent_id": "a", "delete_branch": true }])).unwrap();
+        assert_eq!(cleanup, json!({ "id": "a", "deleteBranch": true }));
+        assert!(normalize("mesh.get", json!([{ "key": "k", "max": 1 }])).is_err());
+    }
+
+    #[test]
     fn a_timeout_is_rounded_to_whole_milliseconds() {
         let run = normalize("agents.run", json!([{ "task": "t", "timeoutMs": 66000.00000000001 }])).unwrap();
         assert_eq!(run, json!({ "task": "t", "timeoutMs": 66000 }));

@@ -151,9 +151,10 @@ impl Host {
 
     async fn check_store(&self) -> Finding {
         let (place, fix) = match self.config.store_location() {
-            Ok(Location::Sqlite(directory)) => {
-                (format!("SQLite in {}", directory.display()), "make it writable, or set mesh.root")
-            }
+            Ok(Location::Sqlite(directory)) => (
+                format!("SQLite in {}", directory.display()),
+                "make it writable, move a damaged store.db away, or set mesh.root",
+            ),
             Ok(Location::Postgres { namespace, .. }) => {
                 let from_variable = std::env::var_os("FABRIC_STORE_URL").is_some_and(|url| !url.is_empty());
                 let source = if from_variable { "FABRIC_STORE_URL" } else { "mesh.url" };

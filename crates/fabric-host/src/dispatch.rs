@@ -148,6 +148,9 @@ impl Call {
         }
         self.note_work(spec).await?;
         let Some(program) = &self.program else { return handler(self, &arguments).await };
+        if spec.waits && spec.provider() == "agents" {
+            program.clock.raise_limit(std::time::Duration::from_millis(self.settings.agents.timeout_ms));
+        }
         let _paused = spec.waits.then(|| program.clock.pause());
         let trace = spec.risk.map(|_| program.trace(reference, &arguments));
         let result = program.unless_given_up(spec, handler(self, &arguments)).await;

@@ -160,6 +160,7 @@ impl Perform for Delete {
 
 impl Perform for List {
     async fn perform(self, call: &Call) -> Result<Vec<MeshEntry>> {
-        call.mesh().await?.entries(self.prefix.as_deref().unwrap_or_default(), call.page_size(self.limit)).await
+        let (prefix, after) = (self.prefix.unwrap_or_default(), self.after.unwrap_or_default());
+        call.mesh().await?.entries(&prefix, &after, call.page_size(self.limit)).await
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use fabric_api::{Result, error};
+use fabric_api::{Result, bail, error};
 use parking_lot::Mutex;
 
 /// Every worktree brings its own paths, so a long-lived host starts afresh now and then.
@@ -26,6 +26,9 @@ impl Files {
             return Ok(Some(text.clone()));
         }
         let bytes = std::fs::read(path).map_err(|cause| error!(Failed, "cannot read {}: {cause}", path.display()))?;
+        if bytes.contains(&0) {
+            bail!(Invalid, "{} is UTF-16 or binary; save it as UTF-8", path.display());
+        }
         let text: Arc<str> = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into();
         if kept.len() >= MOST_KEPT {
             kept.clear();

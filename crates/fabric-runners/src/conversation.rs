@@ -18,6 +18,18 @@ pub trait Backend: Send + Sync {
 
     /// The models that it can use. Makes no model request.
     async fn models(&self) -> Result<Vec<Model>>;
+
+    /// Has the next [`Self::models`] ask anew.
+    async fn forget_models(&self) {}
+
+    /// The model that a new conversation would get if `launch` named none, where the runner can tell. It may cost a process.
+    async fn default_model(&self, _launch: &Launch) -> Result<Option<String>> {
+        Ok(None)
+    }
+}
+
+pub(crate) fn default_needs_restart() -> fabric_api::Error {
+    fabric_api::error!(Refused, "this process cannot go back to the default model; start another")
 }
 
 /// How to start a conversation.
@@ -97,7 +109,7 @@ pub trait Conversation: Send {
     /// not read yet. It does not settle, unless by failing, while steering is unread.
     async fn steer(&mut self, text: String) -> Result<()>;
 
-    /// Changes an idle conversation's model and effort, and keeps its context.
+    /// Changes an idle conversation's model and effort, and keeps its context. Going back to the default may be refused.
     async fn retune(&mut self, model: Option<&str>, thinking: Thinking) -> Result<()>;
 
     /// Cancel-safe. A child that dies settles with a [`Failure`].

@@ -2,13 +2,13 @@
 
 mod allowlist;
 mod blocks;
-mod catalog;
 mod claude;
 mod conversation;
 mod failure;
 #[cfg(test)]
 mod fuzz;
 mod lines;
+mod memo;
 mod pi;
 mod pipe;
 mod process;

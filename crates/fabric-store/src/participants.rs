@@ -69,6 +69,15 @@ impl Store {
         Ok(updated)
     }
 
+    /// Notes that an ended run has been cleaned up.
+    pub async fn mark_cleaned(&self, id: &str) -> Result<()> {
+        let tx = self.begin().await?;
+        let Some(who) = by_id(&tx, id).await? else { return Ok(()) };
+        let sql = "UPDATE participants SET record = ?2 WHERE id = ?1 AND ended_at IS NOT NULL";
+        tx.defer(sql, params![id, Json(&Participant { cleaned: Some(true), ..who })]).await?;
+        tx.commit().await
+    }
+
     /// Up to two participants whose ids start with `prefix`, an exact match first.
     pub async fn participants_by_prefix(&self, prefix: &str) -> Result<Vec<Participant>> {
         let sql = "SELECT record FROM participants WHERE id >= ?1 AND id < ?2 ORDER BY id LIMIT 2";

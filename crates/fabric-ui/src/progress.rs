@@ -87,6 +87,10 @@ impl Narrator {
 /// The closing line of a program that had agents.
 pub fn summary(report: &Report, agents: &[Participant]) -> String {
     let counts = report.agents;
+    // Actors and durable agents cost money, but are not counted.
+    if counts.total == 0 {
+        return format!("{}; id {}", usage(&report.usage), report.id);
+    }
     let runners =
         Vec::from_iter(agents.iter().map(|agent| agent.runner.as_str()).collect::<BTreeSet<_>>()).join(" and ");
     let on = if runners.is_empty() { runners } else { format!(" on {runners}") };

@@ -9,7 +9,6 @@ mod shell;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use fabric_runners::{REAPER_SUBCOMMAND, transport};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -27,15 +26,24 @@ fn main() -> ExitCode {
         Some(REAPER_SUBCOMMAND) => fabric_runners::reap(rest()),
         Some(transport::PANE_SUBCOMMAND) => transport::view(rest()),
         Some(mcp::HOOK_SUBCOMMAND) => return mcp::hook(),
+        Some(fabric_host::RESIDENT_SUBCOMMAND) => close_inherited_files(),
         _ => {}
     }
-    let cli = commands::Cli::try_parse().unwrap_or_else(|fault| commands::refuse_flags(&fault));
+    let cli = commands::Cli::read();
     allow_many_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("the runtime starts");
     let status = runtime.block_on(cli.execute());
     // A read of standard input may still be blocking one of the runtime's threads.
     runtime.shutdown_background();
     ExitCode::from(status)
+}
+
+/// What outlives a command must not hold the locks and pipes of that command's caller.
+fn close_inherited_files() {
+    let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // SAFETY: nothing in this process owns a descriptor yet.
+    open.into_iter().filter(|file| *file > 2).for_each(|file| _ = unsafe { libc::close(file) });
 }
 
 /// A thousand agents need more descriptors than the usual soft limit of 1,024.

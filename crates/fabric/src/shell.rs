@@ -16,8 +16,8 @@ use tokio::signal::unix::{SignalKind, signal};
 /// The flags that every command has for finding its settings.
 #[derive(clap::Args, Clone, Default)]
 pub struct SettingFlags {
-    /// Override a key of fabric.json, such as agents.maxConcurrent=8
-    #[arg(short = 'c', long = "config", value_name = "SETTING=VALUE", global = true)]
+    /// From `-c`, at every level of the command.
+    #[arg(skip)]
     pub overrides: Vec<String>,
     /// Trust this project's settings, programs and MCP servers for this command
     #[arg(long, global = true)]
@@ -60,16 +60,24 @@ fn suspend_between_writes() -> Result<()> {
     Ok(())
 }
 
+/// As `nohup` arranges.
+fn ignores_hang_ups() -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 /// Resolves at Ctrl-C, a hang-up or SIGTERM. They are caught from this call on.
 pub fn interruption() -> Result<impl Future<Output = ()>> {
-    let [interrupt, terminate, hang_up] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-    let (mut interrupt, mut terminate, mut hang_up) = (interrupt?, terminate?, hang_up?);
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut hang_up = (!ignores_hang_ups()).then(|| signal(SignalKind::hangup())).transpose()?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
+            Some(()) = async { hang_up.as_mut()?.recv().await } => {}
         }
     })
 }

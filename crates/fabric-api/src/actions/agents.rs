@@ -103,7 +103,7 @@ pub struct Merged {
     pub conflicts: Vec<String>,
 }
 
-/// Removes an ended run's worktree. Work that would be lost is first saved under `refs/fabric/saved/`.
+/// Takes an ended run out of `agents.list` and removes its worktree. Work that would be lost is first saved under `refs/fabric/saved/`.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -126,6 +126,8 @@ pub struct Cleaned {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 pub struct Models {
     pub runner: Option<Runner>,
+    /// Asks the runner again, though its last list is under a minute old.
+    pub refresh: Option<bool>,
 }
 action!(Models, "agents.models", Some(Risk::Read), Vec<Model>);
 

@@ -111,6 +111,8 @@ pub struct Deleted {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 pub struct List {
     pub prefix: Option<String>,
+    /// The last key of the page before.
+    pub after: Option<String>,
     /// 100 by default, and at most `mesh.maxReadEvents`.
     pub limit: Option<usize>,
 }

@@ -60,6 +60,8 @@ pub struct Participant {
     pub running_at: Option<Millis>,
     pub updated_at: Millis,
     pub finished_at: Option<Millis>,
+    /// Whether `agents.cleanup` has been called on it.
+    pub cleaned: Option<bool>,
     pub pending_messages: Option<bool>,
     pub current_tool: Option<String>,
     pub waiting: Option<Waiting>,

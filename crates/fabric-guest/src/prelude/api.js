@@ -42,6 +42,8 @@ export function create(core) {
   async function invoke(ref, args) {
     if (ref === "tools.call") return await callByRef(args[0]);
     if (WORKFLOW_HELPERS.includes(ref)) return await callHelper(ref, args);
+    // JSON would make it null, and the write unconditional.
+    if (Number.isNaN(args[0]?.ifVersion)) throw invalid(`${ref}: ifVersion is NaN; an unwritten key has version 0`);
     const result = await core.send(
       ref,
       ref.startsWith("agents.") ? args.map((arg) => settleFunctions(ref, arg)) : args,

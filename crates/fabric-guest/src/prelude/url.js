@@ -8,13 +8,13 @@ const text = (value) => String(value).toWellFormed();
 /** @param {import("./core.js").Core} core */
 export function create({ native }) {
   const { parseUrl, urlPart, withUrlPart, parseQuery, formatQuery } = native.web();
-  /** @type {(params: URLSearchParams, query: string, onChange: (query: string) => void) => void} */
+  /** @type {(params: URLSearchParams, query: string, onChange: () => void) => void} */
   let bind;
 
   class URLSearchParams {
     /** @type {string[][]} */
     #pairs;
-    /** @type {((query: string) => void) | undefined} */
+    /** @type {(() => void) | undefined} */
     #onChange;
 
     static {
@@ -37,7 +37,7 @@ export function create({ native }) {
     /** @param {string[][]} pairs */
     #update(pairs) {
       this.#pairs = pairs;
-      this.#onChange?.(this.toString());
+      this.#onChange?.();
     }
 
     /** @param {string} key @param {string} [value] @returns {(pair: string[]) => boolean} */
@@ -116,7 +116,9 @@ export function create({ native }) {
   }
 
   class URL {
-    #href = "";
+    #text = "";
+    /** Whether `#params` has changed since. Writing out each change would take quadratic time. */
+    #isStale = false;
     /** @type {URLSearchParams | undefined} */
     #params;
 
@@ -124,10 +126,10 @@ export function create({ native }) {
       for (const part of PARTS) {
         Object.defineProperty(this.prototype, part, {
           get() {
-            return urlPart(this.#href, part);
+            return urlPart(this.href, part);
           },
           set(value) {
-            this.href = withUrlPart(this.#href, part, text(value));
+            this.href = withUrlPart(this.href, part, text(value));
           },
         });
       }
@@ -137,7 +139,7 @@ export function create({ native }) {
     constructor(input, base) {
       const href = parseUrl(text(input), base === undefined ? undefined : text(base));
       if (href === undefined) throw new TypeError(`Invalid URL: ${input}`);
-      this.#href = href;
+      this.#text = href;
     }
 
     /** @param {unknown} input @param {unknown} [base] */
@@ -155,19 +157,17 @@ export function create({ native }) {
     }
 
     #bindParams() {
-      bind(
-        this.#params,
-        urlPart(this.#href, "search"),
-        (query) => (this.#href = withUrlPart(this.#href, "search", query)),
-      );
+      bind(this.#params, urlPart(this.#text, "search"), () => (this.#isStale = true));
     }
 
     get href() {
-      return this.#href;
+      if (this.#isStale) this.#text = withUrlPart(this.#text, "search", String(this.#params));
+      this.#isStale = false;
+      return this.#text;
     }
 
     set href(value) {
-      this.#href = new URL(value).#href;
+      [this.#text, this.#isStale] = [new URL(value).#text, false];
       if (this.#params) this.#bindParams();
     }
 
@@ -180,11 +180,11 @@ export function create({ native }) {
     }
 
     toString() {
-      return this.#href;
+      return this.href;
     }
 
     toJSON() {
-      return this.#href;
+      return this.href;
     }
   }
 

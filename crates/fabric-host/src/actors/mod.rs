@@ -96,6 +96,13 @@ impl Call {
         self.actor_store().await?.actor_named(self.actor_scope(), name).await
     }
 
+    /// The id and the log of each actor that the caller can see, or of its own root's. None where actors are off.
+    pub async fn actor_transcripts(&self, own_only: bool) -> Vec<(String, std::path::PathBuf)> {
+        let actors = async { self.actor_store().await?.actors(self.actor_scope()).await }.await.unwrap_or_default();
+        let actors = actors.into_iter().filter(|actor| !own_only || actor.owner.root_id == self.caller.root_id);
+        actors.map(|actor| (actor.id.clone(), self.host.actor_files(&actor.id).transcript())).collect()
+    }
+
     /// The actor that `id` names: by its id, its name, or a unique start of its id.
     pub async fn actor(&self, id: &str) -> Result<StoredActor> {
         let mut found = self.actor_store().await?.actors_by_prefix(id).await?;

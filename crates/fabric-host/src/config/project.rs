@@ -26,7 +26,7 @@ impl Project {
         let moved = std::env::var_os("PI_CODING_AGENT_DIR").filter(|dir| !dir.is_empty());
         let agent_dir = Self::expand(Path::new(&moved.unwrap_or("~/.pi/agent".into())), cwd)?;
         let checkout = cwd.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(cwd);
-        let has_config = |dir: &&Path| dir.join(".pi").is_dir() || dir.join("config/mcporter.json").is_file();
+        let has_config = |dir: &&Path| dir.join(".pi").is_dir() || servers_file_in(dir).is_file();
         let config_dir = cwd.ancestors().take_while(|dir| dir.starts_with(checkout)).find(has_config);
         Ok(Self {
             root: main_working_tree(checkout).unwrap_or_else(|| checkout.into()),
@@ -40,6 +40,12 @@ impl Project {
     pub(crate) fn expand(path: &Path, base: &Path) -> Result<PathBuf> {
         let home = || std::env::home_dir().ok_or_else(|| error!(Invalid, "there is no home directory; set HOME"));
         Ok(if let Ok(rest) = path.strip_prefix("~") { home()?.join(rest) } else { base.join(path) })
+    }
+
+    /// For what is written to JSON together with its directory.
+    pub(crate) fn require_utf8(directory: &Path) -> Result<&str> {
+        let fault = || error!(Invalid, "the name of {} is not UTF-8; rename that directory", directory.display());
+        directory.to_str().ok_or_else(fault)
     }
 
     pub fn user_settings_file(&self) -> PathBuf {
@@ -59,7 +65,7 @@ impl Project {
     }
 
     pub fn servers_file(&self) -> PathBuf {
-        self.config_dir.join("config/mcporter.json")
+        servers_file_in(&self.config_dir)
     }
 
     /// What counts only in a trusted project.
@@ -104,6 +110,11 @@ impl Project {
             open()
         })
     }
+}
+
+fn servers_file_in(dir: &Path) -> PathBuf {
+    let [plain, commented] = ["config/mcporter.json", "config/mcporter.jsonc"].map(|name| dir.join(name));
+    if !plain.exists() && commented.exists() { commented } else { plain }
 }
 
 /// Follows a linked worktree's `.git` file, which costs far less than starting git.

@@ -49,6 +49,7 @@ impl Project {
 
     /// Saves a decision where Pi keeps its own, under Pi's lock. `None` forgets it.
     pub fn save_trust(&self, decision: Option<bool>) -> Result<()> {
+        let directory = Self::require_utf8(&self.config_dir)?.to_owned();
         let (file, lock) = (self.trust_file(), self.agent_dir.join("trust.json.lock"));
         std::fs::create_dir_all(&self.agent_dir)?;
         let age = lock.metadata().and_then(|lock| lock.modified()).ok().and_then(|time| time.elapsed().ok());
@@ -57,7 +58,6 @@ impl Project {
         }
         let written = (|| {
             let mut decisions: Map<String, Value> = read_json(&file)?.as_object().cloned().unwrap_or_default();
-            let directory = self.config_dir.display().to_string();
             match decision {
                 Some(decision) => decisions.insert(directory, decision.into()),
                 None => decisions.shift_remove(&directory),

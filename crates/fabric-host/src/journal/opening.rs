@@ -90,7 +90,9 @@ fn unknown(host: &Host, id: &str) -> Result<fabric_api::Error> {
 
 impl Stored {
     fn first(host: &Host, caller: &Caller, request: ExecRequest, attempt: Attempt) -> Self {
-        let (cwd, flags) = (caller.cwd.clone(), Flags::of(host.config.overrides(), Flags::default()));
+        // JSON cannot hold a name that is not UTF-8. A resume then stays where it is started.
+        let cwd = caller.cwd.display().to_string().into();
+        let flags = Flags::of(host.config.overrides(), Flags::default());
         Self { request, cwd, flags, seed: fastrand::u64(..), attempt, at: now(), withheld: Vec::new() }
     }
 

@@ -31,11 +31,12 @@ impl Perform for Recall {
             }
             false => entries(&project.logs_dir()).collect(),
         };
+        let actors = call.actor_transcripts(own_only).await;
         let searching = tokio::task::spawn_blocking(move || {
             let sessions = pi_sessions(&project).filter(|(id, _)| !own_only || root_id.ends_with(id.as_str()));
             let logs = logs.into_iter().filter_map(|log| Some((log.file_stem()?.to_str()?.to_owned(), log)));
             // A transcript that retention has just removed has nothing to recall.
-            sessions.chain(logs).for_each(|(id, file)| _ = search.scan(&id, &file));
+            sessions.chain(logs).chain(actors).for_each(|(id, file)| _ = search.scan(&id, &file));
             search.best()
         });
         Ok(Recalled { items: searching.await.map_err(std::io::Error::from)? })

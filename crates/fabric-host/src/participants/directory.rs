@@ -227,7 +227,7 @@ impl Perform for List {
             }
         }
         let mut described = Vec::new();
-        for who in agents.into_iter().filter(|who| !who.stale || call.owns(who)) {
+        for who in agents.into_iter().filter(|who| who.cleaned.is_none() && (!who.stale || call.owns(who))) {
             described.push(call.describe(who).await?);
         }
         Ok(described)

@@ -179,14 +179,13 @@ impl Program {
         }
     }
 
-    /// Counts one more agent or actor against `agents.maxPerExecution`.
+    /// Counts one more agent or actor against `agents.maxPerExecution`, and the `agentBudget` that lowers it.
     pub(crate) fn count_start(&self, max: u64) -> Result<()> {
+        let lower = self.limit.lock().agents.filter(|budget| *budget < max);
+        let (max, setting) = lower.map_or((max, "agents.maxPerExecution"), |budget| (budget, "agentBudget"));
         let mut state = self.state.lock();
         if state.started >= max {
-            bail!(
-                Budget,
-                "this program's budget of {max} agents is spent, so this one did not start; raise agents.maxPerExecution"
-            );
+            bail!(Budget, "this program's budget of {max} agents is spent, so this one did not start; raise {setting}");
         }
         state.started += 1;
         Ok(())

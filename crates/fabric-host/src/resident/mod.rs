@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, watch};
 
 pub(crate) use self::detach::{Assignment, detach, is_detached, revive_orphans};
 pub use self::process::{RESIDENT_SUBCOMMAND, serve_as_resident};
-use crate::config::Trust;
+use crate::config::{Project, Trust};
 use crate::dispatch::Call;
 use crate::participants::forward_to_host;
 use crate::{Caller, Host, Inheritance, budgets};
@@ -66,6 +66,7 @@ impl Residency {
 /// Refuses durable work where it cannot be had.
 pub(crate) async fn check(call: &Call) -> Result<()> {
     call.mesh().await?;
+    Project::require_utf8(&call.caller.cwd)?;
     if call.host.config.trust()? == Trust::Refused {
         bail!(Denied, "durable work is refused in a project that is not trusted; run `fabric trust`");
     }

@@ -191,10 +191,13 @@ impl Perform for Cleanup {
     }
 
     async fn perform(self, call: &Call) -> Result<Cleaned> {
-        match ended_run(call, &self.id).await? {
-            (_, Some(worktree)) => worktree.clean_up(self.delete_branch.unwrap_or_default()).await,
-            (_, None) => Ok(Cleaned { cleaned: true, saved: None }),
-        }
+        let (run, worktree) = ended_run(call, &self.id).await?;
+        let cleaned = match worktree {
+            Some(worktree) => worktree.clean_up(self.delete_branch.unwrap_or_default()).await?,
+            None => Cleaned { cleaned: true, saved: None },
+        };
+        call.host.store().await?.mark_cleaned(&run.id).await?;
+        Ok(cleaned)
     }
 }
 
@@ -206,7 +209,11 @@ impl Perform for Models {
     }
 
     async fn perform(self, call: &Call) -> Result<Vec<Model>> {
-        call.models(self.runner.unwrap_or_else(|| call.default_runner(None))).await
+        let runner = self.runner.unwrap_or_else(|| call.default_runner(None));
+        if self.refresh == Some(true) {
+            call.backend(runner).forget_models().await;
+        }
+        call.models(runner).await
     }
 }
 

@@ -33,7 +33,10 @@ impl Driver {
     pub async fn warm_conversation(&mut self) -> Option<Box<dyn Conversation>> {
         let mut conversation = self.plan.activation.as_ref()?.slot.lock().conversation.take()?;
         let launch = &self.plan.launch;
-        conversation.retune(launch.model.as_deref(), launch.thinking).await.ok()?;
+        if conversation.retune(launch.model.as_deref(), launch.thinking).await.is_err() {
+            conversation.close().await;
+            return None;
+        }
         Some(conversation)
     }
 

@@ -14,8 +14,8 @@ impl Call {
     pub fn default_runner(&self, model: Option<&str>) -> Runner {
         let agents = &self.settings.agents;
         let aliased = model.and_then(|model| self.settings.models.aliases.get(model)?.targets().first());
-        let model =
-            aliased.map(String::as_str).or(model).or(agents.model.as_deref().filter(|_| agents.runner.is_none()));
+        let applies = |model: &&str| agents.runner.is_none() || model.starts_with(CLAUDE_PREFIX);
+        let model = aliased.map(String::as_str).or(model).or(agents.model.as_deref().filter(applies));
         if model.is_some_and(|model| model.starts_with(CLAUDE_PREFIX)) && agents.runner != Some(Runner::Veda) {
             return Runner::Claude;
         }

@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use super::answer::Shape;
 use crate::approvals::{self, Request};
 use crate::budgets::{self, Limit};
+use crate::config::Project;
 use crate::dispatch::Call;
 use crate::guidance::guidance;
 use crate::journal::Slot;
@@ -86,7 +87,7 @@ impl Plan {
             fallback_models.extend(placed.map_err(|fault| fault.context("`fallbackModels`"))?);
         }
         let shape = request.schema.map(|schema| Shape::new(Value::Object(schema))).transpose()?;
-        let launch = Launch {
+        let mut launch = Launch {
             cwd: directory(call, request.cwd.as_deref())?,
             model: if here {
                 call.place_model(runner, request.model.as_deref(), needs_price).await?
@@ -105,6 +106,9 @@ impl Plan {
         let mut transport = Transport::Process;
         if here {
             call.backend(runner).admit(&launch)?;
+            if launch.model.is_none() && !call.settings.guidance.is_empty() {
+                launch.model = call.backend(runner).default_model(&launch).await?;
+            }
             transport = transport::choose(request.transport.unwrap_or(agents.transport)).await?;
         }
         let mut worktree = None;
@@ -221,6 +225,7 @@ pub(crate) fn check_caller(call: &Call) -> Result<()> {
     if !agents.enabled {
         bail!(Refused, "agents are off; set agents.enabled to true in fabric.json");
     }
+    Project::require_utf8(&call.caller.cwd)?;
     if depth >= agents.max_depth {
         bail!(Budget, "no agent can start at depth {depth}; do the work here, or raise agents.maxDepth");
     }

@@ -8,7 +8,7 @@ use fabric_api::actions::mcp::{self, McpResult, Register, Registered, Reload, Re
 use fabric_api::actions::tools::ActionInfo;
 use fabric_api::text::suggest;
 use fabric_api::{Result, Risk, bail};
-use fabric_tools::mcp::{Servers, property_name, result_of, user_file};
+use fabric_tools::mcp::{Servers, TOOLS_CHANGED, property_name, result_of, user_file};
 
 use super::session::MCP_PREFIX;
 use crate::config::{Trust, read_json};
@@ -45,7 +45,11 @@ impl Host {
         let timeout = Duration::from_millis(settings.mcp.call_timeout_ms);
         let host = Arc::downgrade(&self.arc());
         let on_state = Box::new(move |server: &str, state: &str| {
-            host.upgrade().inspect(|host| host.announce_component("mcp", server, state));
+            let Some(host) = host.upgrade() else { return };
+            match state {
+                TOOLS_CHANGED => host.actors.retry(),
+                _ => host.announce_component("mcp", server, state),
+            }
         });
         let started = Servers::new(files, directory, memos, self.command_env(&self.caller())?, timeout, on_state);
         Ok(servers.insert(Arc::new(started)).clone())

@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::decode::{Decoder, error_text};
 use super::wire::{self, Record};
 use super::{model_value, schema, session};
+use crate::conversation::default_needs_restart;
 use crate::process::{ANSWER_TIME, Process};
 use crate::{Content, Conversation, Failure, FailureKind, Launch, RunEvent};
 
@@ -103,7 +104,8 @@ impl Conversation for Chat {
         if let Some(key) = model.filter(|key| Some(*key) != self.model.as_deref()) {
             control(&mut self.process, json!({"subtype": "set_model", "model": model_value(key)?})).await?;
         } else if model.is_none() && self.model.is_some() {
-            control(&mut self.process, json!({"subtype": "set_model"})).await?;
+            // Without a model, `set_model` gives the account's default and not that of the user's settings.
+            return Err(default_needs_restart());
         }
         self.model = model.map(str::to_owned);
         if thinking != self.thinking {

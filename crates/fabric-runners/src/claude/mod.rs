@@ -6,18 +6,18 @@ mod schema;
 mod session;
 mod wire;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use chat::Chat;
 pub use decode::STRUCTURED_OUTPUT;
 use fabric_api::{Model, Result, bail, error, settings};
-use serde_json::json;
+use serde_json::{Value, json};
 pub use session::claude_transcript;
 use tokio::process::Command;
 use tokio_util::task::TaskTracker;
 
-use crate::catalog::Catalog;
+use crate::memo::Memo;
 use crate::process::{Process, Program};
 use crate::{Backend, Conversation, Launch, Supervisor, allowlist};
 
@@ -37,20 +37,37 @@ const SESSION_VARIABLES: [&str; 4] =
 pub struct Claude {
     supervisor: Supervisor,
     settings: settings::Claude,
-    catalog: Catalog,
+    catalog: Memo<(), Vec<Model>>,
+    /// By directory, and by whether the user's customizations load.
+    default_model: Memo<(PathBuf, bool), Option<String>>,
     /// Processes that have done their work and are on their way out.
     exits: TaskTracker,
 }
 
 impl Claude {
     pub fn new(supervisor: Supervisor, settings: &settings::Claude) -> Self {
-        Self { supervisor, settings: settings.clone(), catalog: Catalog::default(), exits: TaskTracker::new() }
+        Self {
+            supervisor,
+            settings: settings.clone(),
+            catalog: Memo::new(),
+            default_model: Memo::new(),
+            exits: TaskTracker::new(),
+        }
     }
 
     /// Waits for the processes of closed conversations to be gone.
     pub async fn shut_down(&self) {
         self.exits.close();
         self.exits.wait().await;
+    }
+
+    /// Starts a process for one control request.
+    async fn inquire(&self, mut command: Command, request: &str) -> Result<Value> {
+        command.args(["--no-session-persistence", "--tools", ""]);
+        let mut process = Process::start(&self.supervisor, &CLAUDE, command)?;
+        let answer = chat::control(&mut process, json!({ "subtype": request })).await;
+        self.exits.spawn(process.end());
+        answer
     }
 
     fn command(&self, cwd: &Path) -> Result<Command> {
@@ -85,9 +102,6 @@ impl Backend for Claude {
         command.args(["--effort", &wire::effort(launch.thinking)]).env_remove("CLAUDE_CODE_EFFORT_LEVEL");
         // The end of such a task starts a turn that nobody asked for, whose result would pass for the next prompt's.
         command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
-        if let Some(key) = &launch.model {
-            command.args(["--model", model_value(key)?]);
-        }
         if !launch.extensions {
             command.arg("--safe-mode");
         }
@@ -98,6 +112,14 @@ impl Backend for Claude {
             None => command.arg("--no-session-persistence"),
         };
         let resumed = launch.session.as_deref().map(session::read).transpose()?.flatten();
+        let model = match &launch.model {
+            // A resumed session starts on the model that it last had, which may have been meant for one message.
+            None if resumed.is_some() => self.default_model(&launch).await?,
+            named => named.clone(),
+        };
+        if let Some(key) = &model {
+            command.args(["--model", model_value(key)?]);
+        }
         if let (Some(file), Some(id)) = (&launch.session, &resumed) {
             command.arg("--resume").arg(session::resumable(file, id));
         }
@@ -115,14 +137,24 @@ impl Backend for Claude {
 
     async fn models(&self) -> Result<Vec<Model>> {
         let list = async {
-            let mut command = self.command(&std::env::current_dir()?)?;
-            command.args(["--no-session-persistence", "--tools", ""]);
-            let mut process = Process::start(&self.supervisor, &CLAUDE, command)?;
-            let greeting = chat::control(&mut process, json!({"subtype": "initialize"})).await?;
-            self.exits.spawn(process.end());
+            let greeting = self.inquire(self.command(&std::env::current_dir()?)?, "initialize").await?;
             Ok(greeting["models"].as_array().into_iter().flatten().filter_map(wire::model).collect())
         };
-        self.catalog.get(list).await
+        self.catalog.get((), list).await
+    }
+
+    async fn forget_models(&self) {
+        self.catalog.forget().await;
+    }
+
+    async fn default_model(&self, launch: &Launch) -> Result<Option<String>> {
+        let ask = async {
+            let mut command = self.command(&launch.cwd)?;
+            command.args((!launch.extensions).then_some("--safe-mode"));
+            let settings = self.inquire(command, "get_settings").await?;
+            Ok(settings["applied"]["model"].as_str().map(|model| format!("claude/{model}")))
+        };
+        self.default_model.get((launch.cwd.clone(), launch.extensions), ask).await
     }
 }
 

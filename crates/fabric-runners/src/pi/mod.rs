@@ -18,18 +18,19 @@ use pool::Pool;
 use rpc::Rpc;
 use setup::Setup;
 
-use crate::catalog::Catalog;
+use crate::memo::Memo;
 use crate::{Backend, Conversation, Launch, Recursion, Supervisor};
 
 pub struct Pi {
     pool: Arc<Pool>,
-    catalog: Catalog,
+    catalog: Memo<(), Vec<Model>>,
+    default_model: Memo<Setup, String>,
 }
 
 impl Pi {
     /// Keeps at most `max_idle` processes warm.
     pub fn new(supervisor: Supervisor, binary: OsString, max_idle: usize) -> Self {
-        Self { pool: Pool::new(supervisor, binary, max_idle), catalog: Catalog::default() }
+        Self { pool: Pool::new(supervisor, binary, max_idle), catalog: Memo::new(), default_model: Memo::new() }
     }
 
     /// Ends the warm processes.
@@ -81,7 +82,14 @@ impl Backend for Pi {
         }
         let setup = Setup::new(&launch);
         let is_reusable = launch.session.is_none() && launch.recursion.is_none();
-        let rpc = self.process(&launch, &setup, is_reusable).await?;
+        // A resumed session starts on the model that it last had, which may have been meant for one message.
+        let is_resumed = launch.session.as_ref().is_some_and(|file| file.exists());
+        let default =
+            async { if is_resumed && launch.model.is_none() { self.default_model(&launch).await } else { Ok(None) } };
+        let (mut rpc, default) = tokio::try_join!(self.process(&launch, &setup, is_reusable), default)?;
+        if is_resumed {
+            rpc.default_model = default;
+        }
         let mut chat = Box::new(Chat::new(rpc, is_reusable.then(|| (self.pool.clone(), setup)), &launch));
         match chat.retune(launch.model.as_deref(), launch.thinking).await {
             Ok(()) => Ok(chat),
@@ -105,6 +113,21 @@ impl Backend for Pi {
             self.pool.offer(setup, rpc);
             Ok(models)
         };
-        self.catalog.get(list).await
+        self.catalog.get((), list).await
+    }
+
+    async fn forget_models(&self) {
+        self.catalog.forget().await;
+    }
+
+    async fn default_model(&self, launch: &Launch) -> Result<Option<String>> {
+        let setup = Setup::new(&Launch { session: None, recursion: None, ..launch.clone() });
+        let ask = async {
+            let rpc = self.process(launch, &setup, true).await?;
+            let key = rpc.default_model.clone().unwrap_or_default();
+            self.pool.offer(setup.clone(), rpc);
+            Ok(key)
+        };
+        self.default_model.get(setup.clone(), ask).await.map(Some)
     }
 }

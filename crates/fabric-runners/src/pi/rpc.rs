@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::setup::Setup;
 use super::wire::{self, EXTENSION, Record};
+use crate::conversation::default_needs_restart;
 use crate::process::{ANSWER_TIME, Process, Program};
 use crate::{Failure, Supervisor};
 
@@ -26,8 +27,8 @@ const MAX_REWINDS: u32 = 100;
 
 pub struct Rpc {
     pub process: Process,
-    /// The key of the model that Pi chose by itself.
-    default_model: String,
+    /// The key of the model that Pi chooses by itself, if that is known.
+    pub default_model: Option<String>,
     /// The id of the session that it started with.
     pub session_id: Option<String>,
     /// Records that came while a command was waiting for its response.
@@ -45,7 +46,7 @@ impl Rpc {
         command.args(["--mode", "rpc", "--extension"]).arg(extension.path()).args(&setup.args).envs(setup.env.clone());
         let mut rpc = Self {
             process: Process::start(supervisor, &PI, command)?,
-            default_model: String::new(),
+            default_model: None,
             session_id: None,
             backlog: VecDeque::new(),
             commands: 0,
@@ -53,7 +54,7 @@ impl Rpc {
             _extension: extension,
         };
         let state = rpc.call(json!({"type": "get_state"})).await?;
-        rpc.default_model = model(&state["model"]).key;
+        rpc.default_model = Some(model(&state["model"]).key);
         rpc.session_id = state["sessionId"].as_str().map(str::to_owned);
         Ok(rpc)
     }
@@ -113,7 +114,7 @@ impl Rpc {
 
     /// Sets the model and effort, and gives the model's key. Unlike `--model`, this takes no near match.
     pub async fn tune(&mut self, key: Option<&str>, thinking: Thinking) -> Result<String> {
-        let key = key.unwrap_or(&self.default_model).to_owned();
+        let key = key.or(self.default_model.as_deref()).ok_or_else(default_needs_restart)?.to_owned();
         let (provider, id) = key.split_once('/').unwrap_or(("", &key));
         if let Err(refusal) = self.ask(json!({"type": "set_model", "provider": provider, "modelId": id})).await? {
             let models = self.models().await?;

@@ -13,12 +13,12 @@ impl Store {
         self.read().await?.first(sql, params![key]).await?.as_ref().map(entry).transpose()
     }
 
-    /// The first `limit` entries whose keys start with `prefix`, in key order.
-    pub async fn entries(&self, prefix: &str, limit: usize) -> Result<Vec<MeshEntry>> {
+    /// The first `limit` entries whose keys start with `prefix` and follow `after`, in key order.
+    pub async fn entries(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<MeshEntry>> {
         let sql = "SELECT key, value, version, updated_at, updated_by FROM entries
-                   WHERE key >= ?1 AND key < ?2 AND value IS NOT NULL ORDER BY key LIMIT ?3";
+                   WHERE key >= ?1 AND key < ?2 AND key <> ?4 AND value IS NOT NULL ORDER BY key LIMIT ?3";
         let end = format!("{prefix}{}", char::MAX);
-        self.read().await?.query(sql, params![prefix, end, limit]).await?.iter().map(entry).collect()
+        self.read().await?.query(sql, params![prefix.max(after), end, limit, after]).await?.iter().map(entry).collect()
     }
 
     pub async fn put(&self, by: &Identity, Put { key, value, if_version }: Put) -> Result<MeshEntry> {

@@ -79,11 +79,12 @@ async fn entries_match_a_literal_prefix_in_byte_order() {
             put(&store, key, json!(1), None).await.unwrap();
         }
         delete(&store, "a_gone", None).await.unwrap();
-        let keys = async |prefix, limit| -> Vec<_> {
-            store.entries(prefix, limit).await.unwrap().into_iter().map(|entry| entry.key).collect()
+        let keys = async |prefix, after, limit| -> Vec<_> {
+            store.entries(prefix, after, limit).await.unwrap().into_iter().map(|entry| entry.key).collect()
         };
-        assert_eq!(keys("a_", 9).await, ["a_-z", "a_B", "a_b"]);
-        assert_eq!(keys("", 2).await, ["A_c", "a_-z"]);
+        assert_eq!(keys("a_", "", 9).await, ["a_-z", "a_B", "a_b"]);
+        assert_eq!(keys("", "", 2).await, ["A_c", "a_-z"]);
+        assert_eq!(keys("a_", "a_-z", 9).await, ["a_B", "a_b"]);
     })
     .await;
 }

@@ -100,7 +100,9 @@ enum CommandLine {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct File {
-    mcp_servers: BTreeMap<String, Value>,
+    mcp_servers: Option<BTreeMap<String, Value>>,
+    /// What some editors call it.
+    servers: Option<Value>,
 }
 
 /// The user's own file: the first that exists where mcporter looks.
@@ -120,18 +122,25 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, Option<Definition>>> {
     let file: Option<File> =
         jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{feff}'), &Default::default())
             .map_err(|fault| error!(Invalid, "{}, line {}: {}", path.display(), fault.line_display(), fault.kind()))?;
+    let servers = match file.unwrap_or_default() {
+        File { mcp_servers: None, servers: Some(_) } => {
+            bail!(Invalid, "{}: rename `servers` to `mcpServers`", path.display())
+        }
+        file => file.mcp_servers.unwrap_or_default(),
+    };
     let broken = |fault: Error| Definition {
         description: None,
         address: Address::Broken(fault.context(path.display())),
         filter: Filter::Except(Vec::new()),
         fingerprint: None,
     };
+    let says = |value: &Value, switch: bool| *value == switch || *value == *switch.to_string();
     let define = |(name, entry): (String, Value)| {
-        let is_on = entry["disabled"] != true && entry["enabled"] != false;
+        let is_on = !says(&entry["disabled"], true) && !says(&entry["enabled"], false);
         let fingerprint = Some(BuildHasherDefault::<DefaultHasher>::new().hash_one((path, &name, entry.to_string())));
         (name, is_on.then(|| Definition::written(entry).map_or_else(broken, |read| Definition { fingerprint, ..read })))
     };
-    Ok(file.unwrap_or_default().mcp_servers.into_iter().map(define).collect())
+    Ok(servers.into_iter().map(define).collect())
 }
 
 /// What is wrong with a file or with its entries. It starts no server.
@@ -183,6 +192,9 @@ impl TryFrom<Entry> for Definition {
         let filter = match (entry.allowed_tools, entry.blocked_tools) {
             (Some(_), Some(_)) => bail!(Invalid, "a server takes `allowedTools` or `blockedTools`, not both"),
             (Some(allowed), None) => Filter::Only(allowed),
+            (None, Some(blocked)) if blocked.iter().any(|name| name.contains('*')) => {
+                bail!(Invalid, "`blockedTools` takes no patterns; name each tool")
+            }
             (None, blocked) => Filter::Except(blocked.unwrap_or_default()),
         };
         if let Some(url) = entry.base_url {

@@ -17,7 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::config::{Address, Filter};
 use super::placeholders::Variables;
 use super::transport::{self, GRACE, Process, Stderr};
-use super::{Context, names};
+use super::{Context, TOOLS_CHANGED, names};
 
 /// Stops a server whose pages never end.
 const MAX_PAGES: usize = 1000;
@@ -89,6 +89,8 @@ impl Connection {
 }
 
 struct Client {
+    server: String,
+    context: Arc<Context>,
     tools_are_stale: Arc<AtomicBool>,
 }
 
@@ -100,6 +102,7 @@ impl ClientHandler for Client {
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.tools_are_stale.store(true, Relaxed);
+        (self.context.on_state)(&self.server, TOOLS_CHANGED);
     }
 }
 
@@ -143,7 +146,8 @@ impl Launch {
     }
 
     async fn open(&self, process: &mut Option<Process>) -> Result<Service> {
-        let client = Client { tools_are_stale: Arc::default() };
+        let client =
+            Client { server: self.name.clone(), context: self.context.clone(), tools_are_stale: Arc::default() };
         let (variables, limit) = (Variables(&self.context.env), self.context.timeout);
         let handshake = match &self.address {
             Address::Http { url, headers } => {

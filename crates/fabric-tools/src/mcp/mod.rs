@@ -33,7 +33,9 @@ pub use self::names::property_name;
 pub use self::result::result_of;
 use self::server::Server;
 
-/// Hears a server's name and its new state: `connected`, `failed` or `closed`.
+pub const TOOLS_CHANGED: &str = "tools_changed";
+
+/// Hears a server's name and its new state: `connected`, `failed`, `closed` or [`TOOLS_CHANGED`].
 pub type OnState = Box<dyn Fn(&str, &str) + Send + Sync>;
 
 type Table = BTreeMap<String, Arc<Server>>;

@@ -185,6 +185,7 @@ async fn a_broken_entry_fails_alone_and_is_named() {
         (json!({"comand": "x"}), "needs `command`"),
         (json!({"command": "x", "args": 1}), "args: invalid type"),
         (json!({"command": "x", "allowedTools": [], "blockedTools": []}), "not both"),
+        (json!({"command": "x", "blockedTools": ["del-*"]}), "no patterns"),
         (json!("x"), "must be an object"),
     ] {
         let good = json!({"command": "node", "args": ["../server.mjs", 8080], "env": {"GIVEN": 8080}});

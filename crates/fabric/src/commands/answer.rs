@@ -1,6 +1,8 @@
 //! `fabric answer`.
 
+use fabric_api::text::printable;
 use fabric_api::{Question, Result, bail};
+use fabric_ui::format::fit;
 use serde_json::json;
 
 use super::Context;
@@ -33,8 +35,9 @@ fn listing(questions: &[Question]) -> String {
         return "No question is open.".into();
     }
     let entry = |Question { id, question, choices, .. }: &Question| {
-        let choices: String = choices.iter().map(|choice| format!("\n  - {choice}")).collect();
-        format!("{id}  {question}{choices}")
+        let choices: String = choices.iter().map(|choice| format!("\n  - {}", fit(choice, usize::MAX))).collect();
+        // Only an id starts a line.
+        printable(&format!("{id}  {}{choices}", question.replace('\n', "\n    "))).into_owned()
     };
     questions.iter().map(entry).collect::<Vec<_>>().join("\n")
 }

@@ -7,6 +7,7 @@ use fabric_ui::format::{fit, table};
 use serde_json::Value;
 
 use super::Context;
+use crate::shell;
 
 #[derive(clap::Subcommand)]
 pub enum Mesh {
@@ -27,7 +28,7 @@ pub enum Mesh {
         topic: Option<String>,
         #[arg(long)]
         to: Option<String>,
-        /// Start past this sequence number, not with the newest events
+        /// Print all events past this sequence number, not the newest 100
         #[arg(long, value_name = "SEQUENCE")]
         after: Option<i64>,
         #[arg(long)]
@@ -76,6 +77,8 @@ fn json_or_text(text: &str) -> Result<Value, String> {
             "it starts like JSON, but {fault}; correct it, or write the text as a JSON string: {}",
             Value::from(text)
         )),
+        // A version or a commit's id may look like a number, which would not keep its digits.
+        Ok(Value::Number(number)) if number.to_string() != text.trim() => Ok(text.into()),
         parsed => Ok(parsed.unwrap_or_else(|_| text.into())),
     }
 }
@@ -108,7 +111,7 @@ impl Mesh {
                 follow(host, Read { after, topic, to, limit }, context).await
             }
             Self::Read { topic, to, after, limit, follow: false } => {
-                let events = host.act(Read { after, topic, to, limit }).await?;
+                let events = read_all(host, Read { after, topic, to, limit }).await?;
                 context.show(&events, |events| events.iter().map(line).collect::<Vec<_>>().join("\n"))
             }
             Self::Get { key } => match host.act(Get { key: key.clone() }).await? {
@@ -128,9 +131,42 @@ impl Mesh {
                 })
             }
             Self::List { prefix, limit } => {
-                context.show(&host.act(List { prefix, limit }).await?, |entries| listing(entries))
+                context.show(&list_all(host, prefix, limit.unwrap_or(usize::MAX)).await?, |entries| listing(entries))
             }
         }
+    }
+}
+
+async fn list_all(host: &Host, prefix: Option<String>, limit: usize) -> Result<Vec<MeshEntry>> {
+    let mut entries: Vec<MeshEntry> = Vec::new();
+    loop {
+        let after = entries.last().map(|last| last.key.clone());
+        let page = host.act(List { prefix: prefix.clone(), after, limit: Some(limit - entries.len()) }).await?;
+        if page.is_empty() {
+            return Ok(entries);
+        }
+        entries.extend(page);
+    }
+}
+
+async fn read_all(host: &Host, read: Read) -> Result<Vec<MeshEvent>> {
+    if read.after.is_none() {
+        let most = host.settings()?.mesh.max_read_events;
+        let events = host.act(read.clone()).await?;
+        if events.len() == most && read.limit > Some(most) {
+            shell::say(&format!("warning: these are the newest {most} (mesh.maxReadEvents); --after 0 gives all"));
+        }
+        return Ok(events);
+    }
+    let mut events: Vec<MeshEvent> = Vec::new();
+    loop {
+        let after = events.last().map(|last| last.sequence).or(read.after);
+        let limit = Some(read.limit.unwrap_or(usize::MAX) - events.len());
+        let page = host.act(Read { after, limit, ..read.clone() }).await?;
+        if page.is_empty() {
+            return Ok(events);
+        }
+        events.extend(page);
     }
 }
 

@@ -14,7 +14,7 @@ mod setup;
 mod trust;
 mod worker;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use fabric_api::{DeliverAs, Error, ErrorKind, Report, Result};
 use fabric_host::{Host, serve_as_resident};
 use serde::Serialize;
@@ -23,6 +23,7 @@ use serde_json::json;
 use crate::embedded;
 use crate::shell::{self, SettingFlags};
 
+const OVERRIDES: &str = "overrides";
 const FAILED: u8 = 1;
 /// The program, the flags or the settings were refused before anything ran.
 const REFUSED: u8 = 2;
@@ -105,7 +106,26 @@ struct Context {
     shown: std::cell::Cell<bool>,
 }
 
+/// A global flag would not do: clap keeps only the values of the last level that has any.
+fn with_overrides(command: clap::Command) -> clap::Command {
+    let flag = Arg::new(OVERRIDES).short('c').long("config").value_name("SETTING=VALUE").action(ArgAction::Append);
+    let flag = flag.help("Override a key of fabric.json, such as agents.maxConcurrent=8");
+    command.arg(flag).mut_subcommands(with_overrides)
+}
+
 impl Cli {
+    /// Exits if the command line is refused.
+    pub fn read() -> Self {
+        let read = with_overrides(Self::command()).try_get_matches().and_then(|matches| {
+            let mut cli = Self::from_arg_matches(&matches)?;
+            let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+            cli.context.settings.overrides =
+                levels.filter_map(|level| level.get_many(OVERRIDES)).flatten().cloned().collect();
+            Ok(cli)
+        });
+        read.unwrap_or_else(|fault| refuse_flags(&fault))
+    }
+
     /// Gives the exit status.
     pub async fn execute(self) -> u8 {
         let Self { command, context } = self;
@@ -140,7 +160,7 @@ impl Cli {
 }
 
 /// Exits. With `--json` among the words, standard output still gets its one value: a report, if the command is `run`.
-pub fn refuse_flags(fault: &clap::Error) -> ! {
+fn refuse_flags(fault: &clap::Error) -> ! {
     if fault.use_stderr() && std::env::args_os().any(|word| word == "--json") {
         let cause = fault.to_string();
         let (cause, cli) = (cause.trim_start_matches("error: ").trim_end(), Cli::command());
@@ -155,7 +175,7 @@ pub fn refuse_flags(fault: &clap::Error) -> ! {
 
 fn completions(shell: clap_complete::Shell) -> String {
     // The generators would offer hidden commands too.
-    let (all, mut script) = (Cli::command(), Vec::new());
+    let (all, mut script) = (with_overrides(Cli::command()), Vec::new());
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
     let mut command = clap::Command::new("fabric").args(all.get_arguments()).subcommands(shown);
     clap_complete::generate(shell, &mut command, "fabric", &mut script);

@@ -53,7 +53,7 @@ impl<'a> Progress<'a> {
             self.draw();
         }
         shell::show_live(Vec::new());
-        if report.agents.total > 0 {
+        if report.agents.total > 0 || report.usage.tokens() > 0 {
             shell::say(&summary(report, &self.program.agents()));
         }
     }

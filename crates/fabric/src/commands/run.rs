@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use fabric_api::text::word;
-use fabric_api::{Code, Display, ExecRequest, ProgramStatus, Report, Result, Runner, Uncertain};
+use fabric_api::{Code, Display, ExecRequest, ProgramStatus, Report, Result, Runner, Uncertain, bail};
 use fabric_host::{Host, Program, ProgramOptions, format_value};
 
 use super::program::Source;
@@ -74,6 +74,10 @@ impl Run {
     }
 
     fn host(&self, context: &Context) -> Result<Arc<Host>> {
+        let is_claudes = self.model.as_ref().is_some_and(|model| model.starts_with("claude/"));
+        if let Some(runner @ (Runner::Pi | Runner::Native)) = self.runner.filter(|_| is_claudes) {
+            bail!(Invalid, "a `claude/...` model is for the claude runner, not {}; leave out --runner", word(&runner));
+        }
         let mut flags = context.settings.clone();
         flags.overrides.extend(self.runner.map(|runner| format!("agents.runner={}", word(&runner))));
         flags.overrides.extend(self.budget_usd.map(|usd| format!("agents.budgetUsd={usd}")));

@@ -102,7 +102,7 @@ async fn perform(host: &Host, intent: Intent) -> Result<Reply> {
             false => format!("Saved {path}, but this project's file counts only after `fabric trust`."),
         },
         Intent::ListModels(runner) => {
-            let models = host.act(Models { runner }).await?;
+            let models = host.act(Models { runner, refresh: None }).await?;
             return Ok(Reply::Choices(models.into_iter().map(|model| model.key).collect()));
         }
     }))
