@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, readdirSync, readlinkSync } from "node:fs";
+import { mkdirSync, readFileSync, readdirSync, readlinkSync, rmdirSync } from "node:fs";
 import { command, holdStep, listed, open, reached, test } from "./harness/cli.mjs";
 import { eventually, gate, launch, ownWorld, test as sessionTest } from "./harness/sessions.mjs";
 import { running, script, until } from "./harness/world.mjs";
@@ -113,3 +113,24 @@ sessionTest("a durable agent's status has its text so far", async (t) => {
   hold.open();
   assert.equal((await pi.agents.wait({ id })).text, "done");
 });
+
+test("a late answer does not answer the next question or approval of the same wording", async (world) => {
+  await world.run('for (const _ of [1, 2]) { await workflow.ask("Go on?"); await pi.bash("true"); }', "--detach", "-c", "approvals.execute=ask");
+  const ids = new Set();
+  for (let i = 0; i < 4; i++) {
+    const { id, choices } = await question(world);
+    assert.equal((await command(world, "answer", id, choices[0] ?? "yes")).code, 0);
+    ids.add(id);
+  }
+  assert.equal(ids.size, 4);
+});
+
+test("a detached program whose host and directory are gone ends, and takes its question along", async (world) => {
+  const cwd = `${world.project}/part`;
+  mkdirSync(cwd);
+  const id = (await world.fabric(["run", "--detach", "-e", 'return workflow.ask("Ever?");'], { cwd })).stdout.trim();
+  await question(world);
+  await killResidents(world);
+  rmdirSync(cwd);
+  assert.deepEqual([(await command(world, "wait", id)).value.status, (await command(world, "answer")).value], ["failed", []]);
+}, { env: { FABRIC_STORE_URL: "" } });

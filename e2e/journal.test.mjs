@@ -309,3 +309,52 @@ test("under Pi, Main hears of a spawned child's second end as of its first", asy
   await pi.call("fabric_exec", { resume: text.match(/resume: "(\w+)"/)[1] });
   await heard("ended as completed");
 }, underPi);
+
+test("a race with a timer ends as it did, once something was done about it", async (world) => {
+  const race = `const wait = (ms, value) => new Promise((done) => setTimeout(done, ms, value));
+    const gated = pi.bash("${hold("slow")}").then(() => "in time");
+    const winner = await Promise.race([gated, wait(300, "late")]);
+    await pi.bash("echo " + winner + " >> outcomes; touch slow.open");
+    await gated;
+    let beats = 0;
+    await new Promise((done) => { const timer = setInterval(() => ++beats === 3 && done(clearInterval(timer)), 1); });
+    await pi.bash("echo " + beats + " >> outcomes");
+    return winner;`;
+  const { id } = await world.run(race);
+  assert.deepEqual([(await resume(world, id)).value, world.file("outcomes")], ["late", "late\n3\n"]);
+});
+
+test("a time-out that ended a program does not end its resume", async (world) => {
+  const first = world.start(`const late = new Promise((_, fail) => setTimeout(() => { print("timed out"); fail(new Error("too slow")); }, 1500));
+    return Promise.race([agent(script({ sleep: 3000, say: "finished" })), late]);`);
+  const { id, error } = JSON.parse((await first).stdout);
+  assert.match(error, /too slow/);
+  assert.equal((await resume(world, id)).value, "finished");
+});
+
+test("a timer waits again once a call has run anew", async (world) => {
+  const code = `await pi.bash("echo " + π.round);
+    const other = pi.bash("true").then(() => "the command");
+    const winner = await Promise.race([new Promise((done) => setTimeout(done, 3000, "the timer")), π.round === "1" ? new Promise(() => {}) : other.catch(() => "the command")]);
+    await mesh.put({ key: "round-" + π.round, value: winner });
+    return winner;`;
+  const { id, value } = await world.run(code, "-s", "round=1");
+  assert.deepEqual([value, (await resume(world, id, "-s", "round=2")).value], ["the timer", "the command"]);
+});
+
+test("a resume is refused when its directory is gone, and touches no other", async (world) => {
+  const tree = join(world.root, "feature");
+  world.git("worktree", "add", "-q", tree);
+  const code = 'await pi.ls({}); if (π.go !== "yes") throw new Error("not yet"); await pi.write("README.md", "feature");';
+  const { id } = JSON.parse((await world.fabric(["run", "--json", "-s", "go=no", "-e", code], { cwd: tree })).stdout);
+  world.git("worktree", "remove", tree);
+  assert.match((await resume(world, id, "-s", "go=yes")).error, /feature, which is not here/);
+  assert.equal(world.file("README.md"), "demo\n");
+});
+
+test("a string that is withheld as a credential is not in the trace either", async (world) => {
+  await world.run('await agent("hi"); print("using", π.password); await pi.bash("true --pass " + π.password);', "-s", "password=swordfish");
+  const [{ activity }] = sql(world, "SELECT activity FROM programs");
+  assert.match(activity, /--pass \[redacted\]/);
+  assert.doesNotMatch(activity, /swordfish/);
+}, onSqlite);

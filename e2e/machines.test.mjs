@@ -1,6 +1,7 @@
 // What works between processes works between machines, which share no file: actors, subscriptions, questions, resume and screens.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, readdirSync, statSync, truncateSync, utimesSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { cpSync, existsSync, readFileSync, readdirSync, statSync, truncateSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { agentSeenBy, test } from "./harness/machines.mjs";
 import { openScreen } from "./harness/screen.mjs";
@@ -195,4 +196,40 @@ test("the dashboard on a third machine shows a run's wait and its transcript fro
   hold.open();
   await screen.shows(/ack: turn left/, /✓ completed/);
   assert.equal((await program.report()).value.text, "ack: turn left");
+});
+
+test("a program goes on in the same part of another machine's checkout, also after copy-store gave it a namespace", async ({ machine }) => {
+  const [laptop, other] = [machine({ url: "", namespace: null }), machine()];
+  const code = 'await pi.ls({}); if (π.go !== "yes") throw new Error("not yet"); await pi.write("a.txt", "resumed");';
+  const { stdout } = spawnSync(process.env.FABRIC_BIN, ["run", "--json", "-s", "go=no", "-e", code], { cwd: join(laptop.project, "src"), env: laptop.env });
+  cpSync(join(other.home, ".pi/agent/fabric.json"), join(laptop.home, ".pi/agent/fabric.json"));
+  laptop.env.FABRIC_STORE_URL = other.env.FABRIC_STORE_URL;
+  assert.ok((await laptop.json("copy-store")).rows > 0);
+  laptop.vanish();
+  assert.equal((await other.json("run", "--resume", JSON.parse(stdout).id, "-s", "go=yes")).error, undefined);
+  assert.deepEqual([other.file("src/a.txt"), other.file("a.txt")], ["resumed", undefined]);
+});
+
+test("a resume waits for the agent that its last attempt left on a worker", async ({ machine, gate }) => {
+  const [laptop, server, hold] = [machine(), machine(), gate()];
+  const worker = await server.worker();
+  const program = laptop.start(`return agent(${JSON.stringify(script(hold.step, { say: "finished" }))}, { on: "any" });`);
+  await hold.reached();
+  worker.kill("SIGSTOP");
+  program.kill("SIGKILL");
+  await program.ended;
+  const resumed = laptop.fabric("run", "--json", "--resume", "last", "-e", `print("resumed"); return agent(${JSON.stringify(script(hold.step, { say: "finished" }))}, { on: "any" });`);
+  await until("the resume to begin", () => resumed.stderr.includes("resumed"));
+  worker.kill("SIGCONT");
+  hold.open();
+  await resumed.ended;
+  assert.equal(JSON.parse(resumed.stdout).value, "finished");
+});
+
+test("work in a nested repository that stays on a worker is reported with its ref", async ({ machine }) => {
+  const [laptop, server] = [machine(), machine()];
+  await server.worker();
+  const task = script({ tool: "bash", args: { command: "git init -q app; echo precious > app/f" } }, { say: "made" });
+  const { value } = await laptop.run(`return agents.run({ task: ${JSON.stringify(task)}, on: "any", worktree: true });`);
+  assert.equal(server.git("show", `${value.error.match(/refs\/\S+/)[0]}:f`), "precious");
 });

@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { command, hold, open, reached, test } from "./harness/cli.mjs";
+import { tmux, withoutTerminals } from "./harness/terminals.mjs";
+import { until } from "./harness/world.mjs";
 
 const sh = (world, line) => world.command("bash", ["-c", line]);
 
@@ -61,4 +63,25 @@ test("a directory or an instruction file that is not UTF-8 is named as the cause
   }
   await sh(world, "echo 'Use tabs.' | iconv -t utf-16 > AGENTS.md");
   assert.match((await world.run('await agent("a task");')).error, /AGENTS\.md is UTF-16/);
+});
+
+test("the terminal takes only what is typed for its question, whole, and numbers no numbers", async (world) => {
+  withoutTerminals(world);
+  const terminal = await tmux(world);
+  const code = `const ask = (question, more = {}) => workflow.ask({ question, ...more });
+    const answers = [await ask("First?"), await ask("Second?"), await ask("Third?", { choices: ["2", "1"] })];
+    await pi.write("answers", answers.join());`;
+  terminal.run("new-session", "-d", "-s", "t", "-c", world.project, process.env.FABRIC_BIN, "run", "-e", code);
+  const shown = (pattern) => until(`${pattern} on the screen`, () => pattern.test(terminal.screen("t")));
+  await shown(/First\?\nType/);
+  terminal.run("send-keys", "-l", "-t", "=t:", "stale");
+  await shown(/stale/);
+  await command(world, "answer", (await command(world, "answer")).value[0].id, "elsewhere");
+  await shown(/Second\?\nType/);
+  terminal.type("t", "x".repeat(5000));
+  await shown(/has cut that line/);
+  terminal.type("t", "fresh");
+  await shown(/Third\?\n {2}- 2\n {2}- 1\nType/);
+  terminal.type("t", "1");
+  assert.equal(await until("the answers", () => world.file("answers")), "elsewhere,fresh,1");
 });

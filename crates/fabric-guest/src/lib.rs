@@ -13,7 +13,7 @@ mod wire;
 
 pub use child::serve;
 pub use sandbox::{Execution, GuestEvent, Sandbox};
-pub use wire::{Program, Reading};
+pub use wire::{Program, Reading, Tick};
 
 /// The first argument with which the executable must call [`serve`].
 pub const SUBCOMMAND: &str = "__guest";

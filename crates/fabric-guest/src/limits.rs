@@ -16,3 +16,5 @@ pub const CALLS_IN_FLIGHT: usize = 10_000;
 pub const DEFAULT_MEMORY: usize = 64 * MIB;
 pub const CHECK_TIME: Duration = Duration::from_secs(10);
 pub const PREDICATE_TIME: Duration = Duration::from_millis(100);
+/// So that a fast interval does not fill the journal.
+pub const REPORTED_TICKS: usize = 10_000;

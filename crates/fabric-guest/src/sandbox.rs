@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::limits::{CHECK_TIME, MIB, SOURCE_BYTES, VALUE_BYTES};
 use crate::process::Process;
-use crate::wire::{FromGuest, Program, Reading, ToGuest};
+use crate::wire::{FromGuest, Program, Reading, Tick, ToGuest};
 
 /// Enough for the programs of a few agents and actors that work side by side. Each keeps about a megabyte.
 const MAX_IDLE: usize = 8;
@@ -134,6 +134,13 @@ pub enum GuestEvent {
     Print(String),
     /// New readings, sent before the call or the end that follows them.
     Clock(Vec<Reading>),
+    /// A timer has waited and fired.
+    Fired(Tick),
+    /// One of [`Program::ticks`] is set again. It wants an [`Execution::reply`]: `true` fires it, `false` has it wait.
+    AwaitsTick {
+        id: u32,
+        tick: Tick,
+    },
     /// Answers [`Execution::ping`].
     Idle,
     /// The last event. `None` stands for `undefined`.
@@ -159,6 +166,8 @@ impl Execution {
             }
             Ok(FromGuest::Print(line)) => GuestEvent::Print(line),
             Ok(FromGuest::Clock(readings)) => GuestEvent::Clock(readings),
+            Ok(FromGuest::Fired(tick)) => GuestEvent::Fired(tick),
+            Ok(FromGuest::AwaitsTick { id, tick }) => GuestEvent::AwaitsTick { id, tick },
             Ok(FromGuest::Idle) => GuestEvent::Idle,
             ending => {
                 let process = self.process.take().expect("it was there to receive from");

@@ -21,7 +21,12 @@ pub struct Program {
     pub seed: u64,
     /// Readings for `Date` to replay. Once they run out it goes live, and reports each new one.
     pub clock: Option<Vec<Reading>>,
+    /// The waits that ended in an earlier attempt. The host says when each ends this time.
+    pub ticks: Vec<Tick>,
 }
+
+/// One wait of a timer: its milliseconds, and how many waits of that length came before it.
+pub type Tick = (u32, u32);
 
 /// The clock showed `at` for `count` readings in a row.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -58,6 +63,12 @@ pub enum FromGuest<Json> {
     },
     Print(String),
     Clock(Vec<Reading>),
+    Fired(Tick),
+    /// Wants a `Reply`: `true` to fire now, or `false` to wait in earnest.
+    AwaitsTick {
+        id: u32,
+        tick: Tick,
+    },
     Idle,
     Returned(Json),
     ReturnedNothing,

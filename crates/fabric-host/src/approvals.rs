@@ -31,6 +31,8 @@ pub(crate) struct Request<'a> {
     pub arguments: &'a Value,
     pub risk: Risk,
     pub reaches_out: bool,
+    /// The call's key in its program's journal.
+    pub key: Option<&'a str>,
 }
 
 pub(crate) fn policy(call: &Call, risk: Risk, reaches_out: bool) -> Policy {
@@ -80,7 +82,7 @@ async fn ask(call: &Call, request: Request<'_>) -> Result<()> {
     let question = format!("{who} wants {name} access: {reference} {}{unseen}", clip(&arguments, SHOWN_CHARS));
     let (question, choices) = (printable(&question), CHOICES.map(String::from));
     let answer = match call.host.is_resident() {
-        true => Some(questions::ask(call, redact(&question).into(), choices.into()).await?),
+        true => Some(questions::ask(call, request.key, redact(&question).into(), choices.into()).await?),
         false => tokio::time::timeout(PATIENCE, questions::choose(call, &question, &choices)).await.ok().flatten(),
     };
     match answer.and_then(|answer| CHOICES.iter().position(|choice| *choice == answer)) {

@@ -180,13 +180,14 @@ fn handle<'a, A: Perform>(call: &'a Call, arguments: &'a Value) -> BoxFuture<'a,
         let action: A = fabric_api::parse(A::NAME, arguments)?;
         let mut step = Step::of(call, A::NAME, arguments, action.effect(call));
         if let Some(step) = &mut step
-            && let Some(recorded) = step.replay().await
+            && let Some(recorded) = step.replay(&call.host).await
         {
             return recorded;
         }
         if let Some(risk) = action.risk(call).filter(|_| !call.forwarded) {
             let reaches_out = call.caller.strict && action.reaches_out(call).await;
-            approvals::authorize(call, Request { reference: A::NAME, arguments, risk, reaches_out }).await?;
+            let key = step.as_ref().map(Step::key);
+            approvals::authorize(call, Request { reference: A::NAME, arguments, risk, reaches_out, key }).await?;
         }
         let slotted = match &mut step {
             Some(step) => step.begin().await?.map(|slot| Call { slot: Some(slot), ..call.clone() }),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fabric_api::actions::workflow::Ask;
 use fabric_api::text::printable;
-use fabric_api::{Question, Result, bail, error, now};
+use fabric_api::{Question, Result, bail, error, new_id, now};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio_util::task::AbortOnDropHandle;
@@ -28,7 +28,7 @@ struct Open<'a> {
 }
 
 impl<'a> Open<'a> {
-    /// The id follows from the program and the question, so a resumed program finds its own question again.
+    /// The id follows from the call that asks: a resumed program finds its question again, and a late answer no other.
     fn new(host: &'a Arc<Host>, content: &str, has_dialog: bool) -> Self {
         let id = |twin: u64| hex::encode(&Sha256::digest(format!("{twin} {content}"))[..6]);
         let mut asked = host.asked.0.lock();
@@ -54,19 +54,26 @@ pub(crate) async fn choose(call: &Call, question: &str, choices: &[String]) -> O
     let front = &call.host.front;
     tokio::select! {
         answer = front.choose(question, choices) => answer,
-        Ok(answer) = post(call, redact(question).into(), choices.into(), true), if front.holds_dialogs() => Some(answer),
+        Ok(answer) = post(call, None, redact(question).into(), choices.into(), true), if front.holds_dialogs() => Some(answer),
     }
 }
 
-pub(crate) async fn ask(call: &Call, question: String, choices: Vec<String>) -> Result<String> {
-    post(call, question, choices, false).await
+/// `key` is that of the call in its journal.
+pub(crate) async fn ask(call: &Call, key: Option<&str>, question: String, choices: Vec<String>) -> Result<String> {
+    post(call, key, question, choices, false).await
 }
 
-async fn post(call: &Call, question: String, choices: Vec<String>, has_dialog: bool) -> Result<String> {
+async fn post(
+    call: &Call,
+    key: Option<&str>,
+    question: String,
+    choices: Vec<String>,
+    has_dialog: bool,
+) -> Result<String> {
     // The dashboard shows a question under its program.
     call.program.iter().for_each(|program| program.note(|_| ()));
     let (store, program_id) = (call.host.store().await?, call.program.as_ref().map(|program| program.id.clone()));
-    let asker = program_id.as_ref().unwrap_or(&call.host.id);
+    let asker = key.map_or_else(new_id, String::from);
     let open = Open::new(&call.host, &serde_json::to_string(&(asker, &question, &choices))?, has_dialog);
     let mut changes = store.watch_questions().await?;
     let (id, root_id) = (open.id.clone(), call.caller.root_id.clone());
@@ -88,7 +95,8 @@ impl Perform for Ask {
         call.check_size("question", &(&self.question, &choices))?;
         call.program()?;
         let limit = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
-        let answer = tokio::time::timeout(limit, ask(call, self.question, choices)).await;
+        let key = call.slot.as_ref().map(|slot| slot.id.as_str());
+        let answer = tokio::time::timeout(limit, ask(call, key, self.question, choices)).await;
         answer.map_err(|_| error!(Timeout, "nobody answered the question within {} ms", limit.as_millis()))?
     }
 }

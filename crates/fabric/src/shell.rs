@@ -8,9 +8,12 @@ use fabric_api::text::printable;
 use fabric_api::{Notice, Result, error};
 use fabric_host::config::{Project, Sources, parse_override};
 use fabric_host::{FrontEnd, Host, HostOptions, Role, Root};
+use fabric_runners::transport::TERMINAL_LINE_BYTES;
 use parking_lot::Mutex;
 use rustix::process::{Signal, getpid, kill_process};
-use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use rustix::termios::{QueueSelector, tcflush};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// The flags that every command has for finding its settings.
@@ -142,7 +145,17 @@ pub fn print(text: &str) -> Result<()> {
 
 #[derive(Default)]
 pub struct Shell {
-    keyboard: tokio::sync::Mutex<Option<Lines<BufReader<tokio::io::Stdin>>>>,
+    keyboard: tokio::sync::Mutex<()>,
+}
+
+/// One line with its end. Unlike a read of tokio's standard input, it takes nothing once it has been dropped.
+async fn typed_line() -> std::io::Result<String> {
+    // SAFETY: nothing closes or replaces standard input.
+    let terminal = unsafe { AsyncFd::register_with_interest(std::io::stdin(), Interest::READABLE) }
+        .map_err(std::io::Error::from)?;
+    let (_ready, mut line) = (terminal.readable().await?, vec![0; TERMINAL_LINE_BYTES + 1]);
+    let length = rustix::io::read(terminal.get_ref(), &mut line)?;
+    Ok(String::from_utf8_lossy(&line[..length]).into())
 }
 
 struct Asking;
@@ -174,24 +187,31 @@ impl FrontEnd for Shell {
         if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
             return None;
         }
-        let mut keyboard = self.keyboard.lock().await;
-        let keyboard = keyboard.get_or_insert_with(|| BufReader::new(tokio::io::stdin()).lines());
-        let _asking = Asking::begin();
+        let (_keyboard, _asking) = (self.keyboard.lock().await, Asking::begin());
+        // What was typed for an earlier question must not answer this one.
+        _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
         say(question);
-        choices.iter().zip(1..).for_each(|(choice, number)| say(&format!("  {number}. {choice}")));
+        let is_numbered = !choices.is_empty() && choices.iter().all(|choice| choice.parse::<usize>().is_err());
+        for (choice, number) in choices.iter().zip(1..) {
+            say(&if is_numbered { format!("  {number}. {choice}") } else { format!("  - {choice}") });
+        }
         loop {
-            say(if choices.is_empty() {
-                "Type an answer, or nothing to decline:"
-            } else {
-                "Type a number, or nothing to decline:"
-            });
-            let typed = keyboard.next_line().await.ok()??;
+            say(&format!("Type {}, or nothing to decline:", if is_numbered { "a number" } else { "an answer" }));
+            let typed = typed_line().await.ok()?;
+            if typed.len() > TERMINAL_LINE_BYTES {
+                say("The terminal has cut that line. Type less, or use `fabric answer` in another shell.");
+                continue;
+            }
             let typed = Some(typed.trim()).filter(|typed| !typed.is_empty())?;
             if choices.is_empty() {
                 return Some(typed.into());
             }
             let by_number = || choices.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
-            if let Some(choice) = choices.iter().find(|choice| choice.eq_ignore_ascii_case(typed)).or_else(by_number) {
+            if let Some(choice) = choices
+                .iter()
+                .find(|choice| choice.eq_ignore_ascii_case(typed))
+                .or_else(|| by_number().filter(|_| is_numbered))
+            {
                 return Some(choice.clone());
             }
         }

@@ -14,6 +14,7 @@ mod program;
 mod remainder;
 mod source_map;
 mod surface;
+mod timers;
 mod web;
 
 use std::io;

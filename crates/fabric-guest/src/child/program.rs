@@ -7,13 +7,14 @@ use fabric_api::{Result, text};
 use rquickjs::promise::PromiseState;
 use rquickjs::{Ctx, Exception, Function, Object, Persistent, Promise, Value};
 
-use super::clock::{Clock, Random, Timers};
+use super::clock::{Clock, Random};
 use super::compile::compile;
 use super::engine::{self, Engine};
 use super::link::{Json, Link};
 use super::source_map::Compiled;
+use super::timers::Timers;
 use super::{json, surface, web};
-use crate::limits::{CALLS_IN_FLIGHT, DEFAULT_MEMORY, MIB, PRINTED_BYTES};
+use crate::limits::{CALLS_IN_FLIGHT, DEFAULT_MEMORY, MIB, PRINTED_BYTES, REPORTED_TICKS};
 use crate::vigil::Vigil;
 use crate::wire::{FromGuest, Program, ToGuest};
 
@@ -40,6 +41,12 @@ impl State {
         self.link.send(&FromGuest::Call { id, reference, arguments });
         self.in_flight += 1;
         Ok(())
+    }
+
+    fn set_timer(&mut self, id: u32, delay_ms: f64) {
+        if let Some(tick) = self.timers.set(id, delay_ms as u32) {
+            self.link.send(&FromGuest::AwaitsTick { id, tick });
+        }
     }
 
     fn print(&mut self, mut line: String) {
@@ -123,6 +130,8 @@ impl Stage {
         let records_clock = program.clock.is_some();
         self.state.borrow_mut().clock.to_replay = program.clock.unwrap_or_default().into();
         self.state.borrow_mut().random = Random(program.seed);
+        self.state.borrow_mut().timers.recorded = program.ticks.into_iter().collect();
+        let mut ticks_to_report = if records_clock { REPORTED_TICKS } else { 0 };
         let strings = ctx.json_parse(serde_json::json!(program.strings).to_string())?;
         let token_budget = program.token_budget.map_or(f64::INFINITY, |tokens| tokens as f64);
         hook("begin")?.call::<_, ()>((strings, token_budget, records_clock))?;
@@ -142,10 +151,18 @@ impl Stage {
                 Some(due) => link.receive_until(due),
                 None if self.state.borrow().in_flight == 1 => Some(link.receive_reply(&mut vigil)),
                 None if self.state.borrow().in_flight > 1 => Some(link.receive()),
+                None if self.state.borrow().timers.holds_any() && is_running() => Some(link.receive()),
                 None => break,
             };
             if let Some(ToGuest::Ping) = message {
                 link.send(&FromGuest::Idle);
+            } else if let Some(ToGuest::Reply { id, result: Ok(fires) }) = &message
+                && self.state.borrow_mut().timers.release(*id, fires.get() != "true")
+            {
+                if fires.get() == "true" && is_running() {
+                    fire.call::<_, ()>((*id,))?;
+                    run_jobs()?;
+                }
             } else if let Some(ToGuest::Reply { id, result }) = message {
                 let was_in_flight: bool = match result {
                     Ok(json) => resolve.call((id, ctx.json_parse(json.get())?))?,
@@ -155,7 +172,11 @@ impl Stage {
                 run_jobs()?;
             }
             let due = self.state.borrow_mut().timers.pop_due();
-            if let Some(id) = due.filter(|_| is_running()) {
+            if let Some((id, tick)) = due.filter(|_| is_running()) {
+                if ticks_to_report > 0 {
+                    ticks_to_report -= 1;
+                    link.send(&FromGuest::Fired(tick));
+                }
                 fire.call::<_, ()>((id,))?;
                 run_jobs()?;
             }
@@ -204,8 +225,8 @@ fn natives<'js>(ctx: &Ctx<'js>, state: &Rc<RefCell<State>>) -> rquickjs::Result<
     define!("print", |state, line: String| state.print(line));
     define!("now", |state| state.clock.read() as f64);
     define!("random", |state| state.random.draw());
-    define!("setTimer", |state, id: u32, delay: f64| state.timers.set(id, delay));
-    define!("clearTimer", |state, id: u32| state.timers.clear(id));
+    define!("setTimer", |state, id: u32, delay: f64| state.set_timer(id, delay));
+    define!("clearTimer", |state, id: u32| _ = state.timers.clear(id));
     define!("translateStack", |state, stack: String| state.compiled.translate_stack(&stack));
     native.set("namespaces", surface::namespaces().collect::<Vec<_>>())?;
     native.set("members", Function::new(ctx.clone(), |namespace: String| surface::members(&namespace))?)?;

@@ -51,7 +51,8 @@ pub async fn watch(sandbox: &Sandbox, program: Program) -> Seen {
                     calls.push((reference, arguments));
                 }
                 GuestEvent::Print(line) => printed.push(line),
-                GuestEvent::Idle => unreachable!("nothing pings"),
+                GuestEvent::Fired(_) => {}
+                GuestEvent::Idle | GuestEvent::AwaitsTick { .. } => unreachable!("nothing pings or is resumed"),
                 GuestEvent::Clock(readings) => clock.extend(readings),
                 GuestEvent::Finished(outcome) => break outcome,
             }

@@ -119,8 +119,13 @@ async fn trajectory(call: &Call, executor: &str, result: &Value, held: &HookCall
     let outcome = async {
         // The person armed it, so only a policy of `deny` stands in the way.
         let in_person = Call { caller: Arc::new(call.caller.in_person()), ..call.clone() };
-        let request =
-            Request { reference: Handoff::NAME, arguments: &arguments, risk: Risk::Agent, reaches_out: false };
+        let request = Request {
+            reference: Handoff::NAME,
+            arguments: &arguments,
+            risk: Risk::Agent,
+            reaches_out: false,
+            key: None,
+        };
         approvals::authorize(&in_person, request).await?;
         Planned::new(call, handoff).await?.run(call, result.clone(), &held.aborted).await
     };

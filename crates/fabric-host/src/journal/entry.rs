@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use fabric_api::{Code, Error, ExecRequest, Millis, Result};
-use fabric_guest::Reading;
+use fabric_guest::{Reading, Tick};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -24,6 +24,9 @@ pub(super) type Attempt = i64;
 pub(super) enum Entry {
     Began(Box<Stored>),
     Clock(Vec<Reading>),
+    /// A timer fired. That counts only once something has been done after it, or a time-out would fail every resume.
+    Fired(Tick),
+    ActedOnTimers,
     Call(Key, Record),
     /// The program got this call's result only now, after those of calls that were recorded later.
     Released(Key),
@@ -37,6 +40,8 @@ pub(super) enum Entry {
 pub(super) struct Stored {
     pub request: ExecRequest,
     pub cwd: PathBuf,
+    /// The project's root on that machine, and `cwd` from its checkout.
+    pub place: Option<(PathBuf, PathBuf)>,
     pub flags: Flags,
     pub seed: u64,
     pub attempt: Attempt,

@@ -18,7 +18,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use fabric_api::{AgentCounts, Error, ExecRequest, Result, RunRecord, Uncertain, Usage, error};
-use fabric_guest::Reading;
+use fabric_guest::{Reading, Tick};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -49,6 +49,10 @@ struct State {
     finished_calls: usize,
     /// The newest calls that threw, each with the start of its message.
     failures: VecDeque<(Key, String)>,
+    /// Whether any call of this attempt has been made in earnest.
+    is_live: bool,
+    /// Whether a timer has fired since the last effect began.
+    has_fired: bool,
 }
 
 #[derive(Debug, Default)]
@@ -63,7 +67,7 @@ impl Counts {
     }
 }
 
-/// What the journal tells a call that starts an agent.
+/// What the journal tells a call that starts an agent or asks a question.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct Slot {
     /// The same in every attempt.
@@ -109,9 +113,20 @@ pub(crate) fn still_running(id: &str) -> Error {
 
 impl Journal {
     fn new(log: Arc<Log>, past: Past, spent_before: Usage) -> Self {
-        let turns = Turns::new(past.records.values().map(|(position, _)| *position).collect());
+        let turns = Turns::new(
+            past.records.values().map(|(position, _)| position).chain(past.ticks.values()).copied().collect(),
+        );
         let (files, counts, finished_calls, failures, holding) = Default::default();
-        let state = Mutex::new(State { past, turns, files, counts, finished_calls, failures });
+        let state = Mutex::new(State {
+            past,
+            turns,
+            files,
+            counts,
+            finished_calls,
+            failures,
+            is_live: false,
+            has_fired: false,
+        });
         Self { log, state, holding, spent_before }
     }
 
@@ -125,6 +140,26 @@ impl Journal {
             self.log.open();
         }
         self.log.push(Entry::Clock(readings));
+    }
+
+    pub fn note_tick(&self, tick: Tick) {
+        self.state.lock().has_fired = true;
+        self.log.push(Entry::Fired(tick));
+    }
+
+    /// Resolves in a recorded timer's turn. `false` has it wait again, since it may follow something that is done anew.
+    pub async fn replay_tick(&self, tick: Tick) -> bool {
+        let turn = {
+            let state = &mut *self.state.lock();
+            let Some(position) = state.past.ticks.remove(&tick) else { return false };
+            if state.is_live {
+                state.turns.pass_over(position);
+                return false;
+            }
+            state.turns.replay(position)
+        };
+        self.holding.notify_one();
+        turn.await.is_ok()
     }
 
     pub fn note_agent_end(&self, run: &RunRecord) {

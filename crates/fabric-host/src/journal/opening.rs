@@ -1,10 +1,11 @@
 //! A journal's start: a new one, or a stored one that is claimed, checked and read.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fabric_api::{Code, ExecRequest, Millis, Result, Usage, bail, error, new_id, now};
-use fabric_guest::Reading;
+use fabric_guest::{Reading, Tick};
 use fabric_store::{JournalHead, Store, StoredRun};
 
 use super::Journal;
@@ -18,7 +19,8 @@ use crate::{Caller, Host, Program, upkeep};
 /// What a program starts from: its own request, or for a resume that request over the stored one.
 pub(crate) struct Opening {
     pub call: Call,
-    pub clock: Vec<Reading>,
+    clock: Vec<Reading>,
+    ticks: Vec<Tick>,
     /// What a resumed program may cost over all its attempts.
     pub budget_usd: Option<f64>,
     stored: Stored,
@@ -32,6 +34,9 @@ struct History {
     attempts: Vec<(Attempt, Millis)>,
     clock: Vec<Reading>,
     records: HashMap<Key, (usize, Record)>,
+    ticks: HashMap<Tick, usize>,
+    /// Those that nothing has followed so far.
+    loose_ticks: Vec<(Tick, usize)>,
     fatal: Option<Key>,
     entries: usize,
 }
@@ -64,7 +69,7 @@ impl Host {
     }
 
     /// Projects that share a store are told apart by this.
-    fn project_name(&self) -> Result<String> {
+    pub(crate) fn project_name(&self) -> Result<String> {
         Ok(self.settings()?.mesh.namespace.clone().unwrap_or_else(|| self.config.project().root.display().to_string()))
     }
 
@@ -88,12 +93,31 @@ fn unknown(host: &Host, id: &str) -> Result<fabric_api::Error> {
     ))
 }
 
+/// JSON cannot hold a name that is not UTF-8.
+fn as_text(path: &Path) -> PathBuf {
+    path.display().to_string().into()
+}
+
 impl Stored {
     fn first(host: &Host, caller: &Caller, request: ExecRequest, attempt: Attempt) -> Self {
-        // JSON cannot hold a name that is not UTF-8. A resume then stays where it is started.
-        let cwd = caller.cwd.display().to_string().into();
+        let (project, cwd) = (host.config.project(), as_text(&caller.cwd));
+        let place =
+            caller.cwd.strip_prefix(&project.checkout).ok().map(|within| (as_text(&project.root), as_text(within)));
         let flags = Flags::of(host.config.overrides(), Flags::default());
-        Self { request, cwd, flags, seed: fastrand::u64(..), attempt, at: now(), withheld: Vec::new() }
+        Self { request, cwd, place, flags, seed: fastrand::u64(..), attempt, at: now(), withheld: Vec::new() }
+    }
+
+    /// Where it goes on: where it ran, or on another machine in the same part of the checkout.
+    fn directory(&self, call: &Call) -> Option<PathBuf> {
+        let project = call.host.config.project();
+        // A child that runs again may have a new worktree.
+        if self.cwd == as_text(&call.caller.cwd) || call.caller.nested.is_some() && !self.cwd.is_dir() {
+            return Some(call.caller.cwd.clone());
+        }
+        let elsewhere = self.place.as_ref().filter(|(root, _)| *root != project.root);
+        let counterpart =
+            elsewhere.map(|(_, within)| project.checkout.components().chain(within.components()).collect());
+        [self.cwd.clone()].into_iter().chain(counterpart).find(|directory| directory.is_dir())
     }
 
     fn renewed(self, host: &Host, new: ExecRequest, attempt: Attempt) -> Self {
@@ -136,7 +160,7 @@ impl Opening {
                 let past = Past { program_id: id.clone(), attempt: 1, ..Past::default() };
                 let journal = Journal::new(log, past, Usage::default());
                 let stored = Stored::first(&host, &call.caller, request, 1);
-                Ok((journal, Self { call, clock: Vec::new(), budget_usd: None, stored }))
+                Ok((journal, Self { call, clock: Vec::new(), ticks: Vec::new(), budget_usd: None, stored }))
             }
         }
     }
@@ -178,7 +202,9 @@ impl Opening {
         let runs = store.runs_of_program(id).await.map_err(|fault| damaged(&fault.message))?;
         let runs = history.place_runs(runs, store).await?;
         let nested = call.caller.nested.as_ref();
+        let ticks = history.ticks.keys().copied().collect();
         let past = Past {
+            ticks: history.ticks,
             program_id: id.clone(),
             attempt: head.attempt,
             uncertain: new.uncertain.or(nested.and_then(|nested| nested.uncertain)),
@@ -192,19 +218,22 @@ impl Opening {
         if let Some(missing) = stored.missing() {
             bail!(Invalid, "{missing} of {id} may hold a credential and was not stored; give it again to resume");
         }
-        if stored.cwd != call.caller.cwd && stored.cwd.is_dir() {
+        let cwd = stored.directory(&call).ok_or_else(|| {
+            error!(Refused, "{id} ran in {}, which is not here; restore that, or run it anew", stored.cwd.display())
+        })?;
+        if cwd != call.caller.cwd {
             if host.front.session().is_some() && call.caller.nested.is_none() {
-                let cwd = stored.cwd.display();
+                let cwd = cwd.display();
                 bail!(Refused, "{id} ran in {cwd}; resume it from a session there, or with `fabric run --resume {id}`");
             }
-            Arc::make_mut(&mut call.caller).cwd.clone_from(&stored.cwd);
+            Arc::make_mut(&mut call.caller).cwd = cwd;
         }
         stored.flags.apply(Arc::make_mut(&mut call.settings), program.in_shell());
         let budget_usd = [Some(call.settings.agents.budget_usd), stored.flags.budget_usd].into_iter().flatten();
         let budget_usd = budget_usd.filter(|_| call.caller.is_root()).find(|usd| *usd > 0.0);
         let spent_before = crate::budgets::spent(&host, id).await?;
         let journal = Journal::new(Log::new(host, head, page_count), past, spent_before);
-        Ok((journal, Self { call, clock: history.clock, budget_usd, stored }))
+        Ok((journal, Self { call, clock: history.clock, ticks, budget_usd, stored }))
     }
 
     pub fn request(&self) -> &ExecRequest {
@@ -220,6 +249,7 @@ impl Opening {
             token_budget: request.token_budget,
             seed: self.stored.seed,
             clock: Some(std::mem::take(&mut self.clock)),
+            ticks: std::mem::take(&mut self.ticks),
         })
     }
 
@@ -248,8 +278,11 @@ impl History {
             Entry::Began(stored) => {
                 self.attempts.push((stored.attempt, stored.at));
                 self.stored = Some(*stored);
+                self.loose_ticks.clear();
             }
             Entry::Clock(readings) => self.clock.extend(readings),
+            Entry::Fired(tick) => self.loose_ticks.push((tick, self.entries)),
+            Entry::ActedOnTimers => self.ticks.extend(self.loose_ticks.drain(..)),
             Entry::Call(key, record) => {
                 self.fatal.take_if(|fatal| *fatal == key);
                 self.records.insert(key, (self.entries, record));

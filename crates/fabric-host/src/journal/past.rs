@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use fabric_api::actions::{agents, participants};
-use fabric_api::{Access, Action, Effect, Error, ErrorKind, Result, RunRecord, RunStatus, Uncertain, error};
+use fabric_api::{Access, Action, Effect, Error, ErrorKind, Result, RunRecord, RunStatus, Uncertain};
+use fabric_guest::Tick;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
@@ -20,6 +21,8 @@ pub(super) struct Past {
     /// The calls that have not been made again yet, each with its position.
     pub records: HashMap<Key, (usize, Record)>,
     pub runs: HashMap<Key, PastRun>,
+    /// The position of each timer's firing.
+    pub ticks: HashMap<Tick, usize>,
     /// The call whose error ended the last attempt.
     pub fatal: Option<Key>,
     /// The newest attempt whose change to the workspace the program has come past. Older observations are void.
@@ -181,10 +184,6 @@ impl Past {
                     _ => to_raw_value(&run.record.handle).map_err(Error::from),
                 };
                 Verdict::Reuse(Replay::of(handle), status)
-            }
-            (true, false) if run.is_alive => {
-                let error = error!(Conflict, "the agent {key} of the last attempt is still stopping; resume again");
-                Verdict::Replay(Replay::of(Err(error)))
             }
             (true, false) => Verdict::Reuse(Replay::of_run(run), status),
         }

@@ -12,9 +12,9 @@ use serde_json::value::RawValue;
 use super::entry::{self, Entry, Key, Outcome, Record, text_of};
 use super::past::{Asked, Replay, Verdict};
 use super::{Journal, Nested, Slot, files};
-use crate::Program;
 use crate::dispatch::Call;
-use crate::programs::{is_image_mark, subject};
+use crate::programs::is_image_mark;
+use crate::{Host, Program, runs};
 
 type Answer = Result<Box<RawValue>>;
 
@@ -45,8 +45,30 @@ impl<'a> Step<'a> {
         Some(Self { program, journal, asked, key, former: None, path, fingerprint: None, expected: None })
     }
 
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// An agent that the last attempt waited for may still be at work on a worker. How it ends decides.
+    async fn await_earlier_run(&self, host: &Host) -> Result<()> {
+        let waiting = self.program.given_up.run_until_cancelled(runs::wait_elsewhere(host, &self.key));
+        let record = waiting.await.ok_or_else(|| error!(Cancelled, "the program has ended"))??;
+        let worktree = host.store().await?.run(&self.key).await?.and_then(|run| run.worktree);
+        if let Some(run) = self.journal.state.lock().past.runs.get_mut(&self.key) {
+            (run.record, run.worktree, run.is_alive) = (record, worktree, false);
+        }
+        Ok(())
+    }
+
     /// Gives the recorded result in its turn, or `None` once the call may go live.
-    pub async fn replay(&mut self) -> Option<Answer> {
+    pub async fn replay(&mut self, host: &Host) -> Option<Answer> {
+        let is_alive = || self.journal.state.lock().past.runs.get(&self.key).is_some_and(|run| run.is_alive);
+        if self.asked.reference == agents::Run::NAME
+            && is_alive()
+            && let Err(fault) = Box::pin(self.await_earlier_run(host)).await
+        {
+            return Some(Err(fault));
+        }
         let (verdict, turn) = {
             let state = &mut *self.journal.state.lock();
             let position;
@@ -68,7 +90,10 @@ impl<'a> Step<'a> {
             return Some(Err(error!(Cancelled, "the program has ended")));
         }
         let answer = match verdict {
-            Verdict::Live => return self.guard_write().err().map(Err),
+            Verdict::Live => {
+                self.journal.state.lock().is_live = true;
+                return self.guard_write().err().map(Err);
+            }
             Verdict::Verify(digest) => {
                 self.expected = Some(digest);
                 return None;
@@ -114,7 +139,7 @@ impl<'a> Step<'a> {
             false => ("uncertain: \"retry\"", "uncertain: \"keep\""),
         };
         let keep = if can_keep { format!(", or with {keep} to take what was recorded") } else { String::new() };
-        let (reference, subject) = (self.asked.reference, subject(self.asked.arguments));
+        let (reference, subject) = (self.asked.reference, self.program.subject(self.asked.arguments));
         error!(Uncertain, "uncertain: {reference} `{subject}` {why}\nResume with {retry} to run it again{keep}.")
     }
 
@@ -137,7 +162,7 @@ impl<'a> Step<'a> {
         bail!(Conflict, "{reference} was refused: {path} has changed since the read that this resume replayed; {fix}")
     }
 
-    /// Stores what the call depends on, and for an effect that it has started. An agent's start gets its slot.
+    /// Stores what the call depends on, and for an effect that it has started. An agent or a question gets its slot.
     pub async fn begin(&mut self) -> Result<Option<Arc<Slot>>> {
         let (log, effect) = (&self.journal.log, self.asked.effect);
         if self.program.in_shell() || matches!(effect, Effect::Agent | Effect::Question) {
@@ -151,6 +176,9 @@ impl<'a> Step<'a> {
             Effect::Message | Effect::Change => self.record(Outcome::Started),
             Effect::Agent | Effect::Question => {}
         }
+        if std::mem::take(&mut self.journal.state.lock().has_fired) {
+            log.push(Entry::ActedOnTimers);
+        }
         // What happens in the store reaches the disk after this entry, so only what happens outside needs a sync.
         if let Err(fault) = log.flush(effect == Effect::Change).await {
             self.restore();
@@ -158,7 +186,7 @@ impl<'a> Step<'a> {
                 fault.context(format_args!("{} did not start, as it cannot be journalled", self.asked.reference))
             );
         }
-        Ok((effect == Effect::Agent).then(|| Arc::new(self.slot())))
+        Ok(matches!(effect, Effect::Agent | Effect::Question).then(|| Arc::new(self.slot())))
     }
 
     fn slot(&self) -> Slot {

@@ -37,14 +37,18 @@ impl Turns {
 
     /// For a call that goes live, though it may have had a `position`. `None` if it need not wait.
     pub fn go_live(&mut self, position: Option<usize>, records_left: bool) -> Option<oneshot::Receiver<()>> {
-        if position.is_some_and(|position| self.due.remove(&position)) {
-            self.release_due();
-        }
+        position.into_iter().for_each(|position| self.pass_over(position));
         (records_left || self.is_stuck()).then(|| {
             let (release, turn) = oneshot::channel();
             self.live.push(release);
             turn
         })
+    }
+
+    pub fn pass_over(&mut self, position: usize) {
+        if self.due.remove(&position) {
+            self.release_due();
+        }
     }
 
     pub fn is_stuck(&self) -> bool {

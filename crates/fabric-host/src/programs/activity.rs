@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::Program;
 use crate::dispatch::{Call, Perform};
-use crate::redact::redact;
+use crate::redact::{REDACTED, redact};
 
 const KEPT_CALLS: usize = 50;
 const KEPT_FEED: usize = 200;
@@ -25,13 +25,13 @@ const SHOWN_CHARS: usize = 400;
 const SUBJECTS: [&str; 10] = ["command", "pattern", "path", "name", "task", "topic", "key", "id", "tool", "question"];
 
 /// The start of a text, fit to be stored and shown.
-pub(super) fn excerpt(text: &str) -> String {
+fn excerpt(text: &str) -> String {
     clip(&redact(head(text, 4 * SHOWN_CHARS)), SHOWN_CHARS).into()
 }
 
 /// What a call is about.
-pub(crate) fn subject(arguments: &Value) -> String {
-    SUBJECTS.iter().find_map(|key| arguments[key].as_str()).map(excerpt).unwrap_or_default()
+fn subject(arguments: &Value) -> &str {
+    SUBJECTS.iter().find_map(|key| arguments[key].as_str()).unwrap_or_default()
 }
 
 fn push_bounded<T>(list: &mut Vec<T>, item: T, kept: usize) {
@@ -42,6 +42,16 @@ fn push_bounded<T>(list: &mut Vec<T>, item: T, kept: usize) {
 }
 
 impl Program {
+    /// The start of a text, without the program's own credentials either.
+    pub(super) fn excerpt(&self, text: &str) -> String {
+        let (state, start) = (self.state.lock(), head(text, 4 * SHOWN_CHARS));
+        excerpt(&state.secrets.iter().fold(start.to_owned(), |text, secret| text.replace(secret, REDACTED)))
+    }
+
+    pub(crate) fn subject(&self, arguments: &Value) -> String {
+        self.excerpt(subject(arguments))
+    }
+
     pub(crate) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Activity) -> T) -> T {
         let mut state = self.state.lock();
         let (changed, notable) = (change(&mut state.activity), state.notable);
@@ -75,12 +85,12 @@ impl Program {
     }
 
     pub(super) fn feed(self: &Arc<Self>, level: Level, text: &str) {
-        let line = FeedLine { at: now(), level, text: excerpt(text) };
+        let line = FeedLine { at: now(), level, text: self.excerpt(text) };
         self.update(|activity| push_bounded(&mut activity.feed, line, KEPT_FEED));
     }
 
     pub(crate) fn trace(self: &Arc<Self>, reference: &str, arguments: &Value) -> Trace<'_> {
-        let subject = subject(arguments);
+        let subject = self.subject(arguments);
         let index = self.update(|activity| {
             let (index, reference) = (activity.call_count, clip(reference, SHOWN_CHARS).into());
             let call = CallTrace { index, reference, subject, started_at: now(), finished_at: None, error: None };
@@ -105,7 +115,7 @@ impl Trace<'_> {
             Ok(record) if [agents::Run::NAME, agents::Wait::NAME].contains(&action) => {
                 self.finish_run(&serde_json::from_str(record.get()).map_err(Error::from));
             }
-            _ => self.error = result.as_ref().err().map(|error| excerpt(&error.message)),
+            _ => self.error = result.as_ref().err().map(|error| self.program.excerpt(&error.message)),
         }
     }
 

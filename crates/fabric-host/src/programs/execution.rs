@@ -7,13 +7,16 @@ use std::time::Duration;
 use fabric_api::{Error, ExecRequest, ProgramStatus, Report, Result, error, now};
 use fabric_guest::{Execution, GuestEvent};
 use futures::StreamExt;
+use futures::future::Either;
 use futures::stream::FuturesUnordered;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Outcome, Program};
 use crate::budgets::{self, Limit};
 use crate::dispatch::Call;
 use crate::journal::{self, Journal, Opening};
+use crate::redact::is_secret_name;
 use crate::resident;
 
 impl Program {
@@ -87,6 +90,8 @@ impl Program {
         let (mut state, title) = (self.state.lock(), super::title(request));
         (state.activity.name, state.activity.description) = (title.name, title.description);
         state.format = request.result_format;
+        let secrets = request.strings.iter().flatten().filter(|(name, text)| is_secret_name(name) && !text.is_empty());
+        state.secrets = secrets.map(|(_, text)| text.clone()).collect();
     }
 
     /// Adds to an error what finished and how to go on, if the program can be resumed.
@@ -122,13 +127,18 @@ impl Program {
                 () = journal.held_back() => {}
                 event = guest.next() => match event {
                     GuestEvent::Call { id, reference, arguments } => {
-                        calls.push(async move { (id, call.dispatch(&reference, arguments).await) });
+                        calls.push(Either::Left(async move { (id, call.dispatch(&reference, arguments).await) }));
                     }
                     GuestEvent::Print(line) => {
                         self.feed(Default::default(), &line);
                         self.options.on_print.as_ref().map_or_else(|| printed.push(line.clone()), |print| print(&line));
                     }
                     GuestEvent::Clock(readings) => journal.note_clock(readings, self.in_shell()),
+                    GuestEvent::Fired(tick) => journal.note_tick(tick),
+                    GuestEvent::AwaitsTick { id, tick } => calls.push(Either::Right(async move {
+                        let fires = self.given_up.run_until_cancelled(journal.replay_tick(tick)).await;
+                        (id, Ok(if fires == Some(true) { RawValue::TRUE } else { RawValue::FALSE }.to_owned()))
+                    })),
                     GuestEvent::Idle => journal.note_idle(),
                     GuestEvent::Finished(result) => break result,
                 },
@@ -166,9 +176,10 @@ impl Program {
             // What cannot be reported now stays in the ledger for the next time.
             _ = budgets::report(&self.host).await;
         }
+        let error = report.error.as_deref().map(|error| self.excerpt(error));
         self.update(|activity| {
             (activity.status, activity.finished_at) = (report.status, Some(now()));
-            activity.error = report.error.as_deref().map(super::activity::excerpt);
+            activity.error = error;
             activity.usage = tree_usage.unwrap_or(activity.usage);
             Report { agents: activity.agents, usage: activity.usage, ..report }
         })

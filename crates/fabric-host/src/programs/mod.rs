@@ -19,7 +19,6 @@ use fabric_api::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::activity::subject;
 use self::clock::Clock;
 pub(crate) use self::output::is_image_mark;
 pub use self::output::{Outcome, format_value};
@@ -80,6 +79,8 @@ struct State {
     format: Option<fabric_api::ResultFormat>,
     runs: Vec<Run>,
     images: Vec<fabric_api::Image>,
+    /// The strings in `π` that are named like credentials.
+    secrets: Vec<String>,
 }
 
 impl Host {
@@ -135,7 +136,7 @@ impl Program {
         };
         let (request, journal, limit) = (Mutex::new(request), OnceLock::new(), Mutex::default());
         let aborted = CancellationToken::new();
-        let (item_places, runs, images) = Default::default();
+        let (item_places, runs, images, secrets) = Default::default();
         let state = Mutex::new(State {
             activity,
             item_places,
@@ -145,6 +146,7 @@ impl Program {
             format: None,
             runs,
             images,
+            secrets,
         });
         let (clock, given_up) = (Clock::default(), aborted.child_token());
         Arc::new(Self { id, host, caller, request, options, journal, limit, clock, aborted, given_up, state })

@@ -73,8 +73,15 @@ pub(crate) async fn revive_orphans(host: &Host) -> Result<()> {
     for (owner, mut job) in store.detached::<Job>().await? {
         // Another machine's program stays for a host there.
         let project = &job.inheritance.sources.project;
-        let is_here = project.state_dir() == host.config.project().state_dir() && job.inheritance.caller.cwd.is_dir();
+        let has_directory = job.inheritance.caller.cwd.is_dir();
+        let is_here = project.state_dir() == host.config.project().state_dir() && (has_directory || !store.is_shared());
         if !(is_here && own.is_root()) || store.is_alive(&owner).await? {
+            continue;
+        }
+        // Somebody has resumed it by hand. A later revival only records how that went.
+        if let Some(holder) = store.journal(&job.id).await?.and_then(|journal| journal.host_id)
+            && store.is_alive(&holder).await?
+        {
             continue;
         }
         job.revivals += 1;
@@ -82,7 +89,7 @@ pub(crate) async fn revive_orphans(host: &Host) -> Result<()> {
         let mut inheritance = job.inheritance.clone();
         inheritance.sources.overrides.push(json!({ "mesh": { "url": host.settings()?.mesh.url } }));
         let (id, request) = (job.id.clone(), ExecRequest { resume: Some(job.id.clone()), ..ExecRequest::default() });
-        if job.revivals > MAX_REVIVALS {
+        if job.revivals > MAX_REVIVALS || !has_directory {
             store.forget_detached(&id).await?;
         } else if let Err(fault) =
             process::start(host, inheritance, Some(Assignment { job, request, former: Some(owner) })).await

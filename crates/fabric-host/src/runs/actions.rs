@@ -126,7 +126,7 @@ impl Perform for Wait {
     }
 }
 
-async fn wait_elsewhere(host: &Host, id: &str) -> Result<RunRecord> {
+pub(crate) async fn wait_elsewhere(host: &Host, id: &str) -> Result<RunRecord> {
     let store = host.store().await?;
     let (mut ended, mut dead_owner) = (store.watch(&run_channel(id)).await?, None);
     loop {

@@ -201,6 +201,9 @@ pub(crate) async fn load_stored(host: &Host, id: &str) -> Result<StoredRun> {
         if resident::is_detached(host, id).await? {
             return store.run(id).await?.ok_or_else(missing);
         }
+        for question in store.questions().await?.iter().filter(|asked| asked.program_id.as_deref() == Some(id)) {
+            store.close_question(&question.id, None).await?;
+        }
     }
     record.handle.status = RunStatus::Failed;
     let cause = if summary.worker.is_some() { "two workers in turn were lost" } else { "its host died" };

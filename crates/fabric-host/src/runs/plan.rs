@@ -153,8 +153,13 @@ impl Plan {
         let risks = self.launch.tools.iter().map(|tool| call.risk_of_tool(tool)).chain(also);
         let risks = std::collections::BTreeSet::from_iter(risks);
         for risk in risks.into_iter().rev() {
-            let request =
-                Request { reference: "an agent's tool use", arguments: &arguments, risk, reaches_out: outside };
+            let request = Request {
+                reference: "an agent's tool use",
+                arguments: &arguments,
+                risk,
+                reaches_out: outside,
+                key: Some(&self.launch.id),
+            };
             approvals::authorize(call, request).await?;
         }
         Ok(())

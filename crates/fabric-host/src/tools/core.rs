@@ -130,6 +130,10 @@ impl ToolGate for ReadGate {
         if tool_risk(tool) != Some(Risk::Read) || !self.0.is_outside(arguments["path"].as_str()) {
             return Ok(());
         }
-        approvals::authorize(&self.0, Request { reference: tool, arguments, risk: Risk::Read, reaches_out: true }).await
+        approvals::authorize(
+            &self.0,
+            Request { reference: tool, arguments, risk: Risk::Read, reaches_out: true, key: None },
+        )
+        .await
     }
 }

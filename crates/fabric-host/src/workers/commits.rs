@@ -40,14 +40,13 @@ pub(super) async fn take_in(host: &Host, home: &Worktree, start: &Parcel, name: 
     Ok(here)
 }
 
-/// Stores what the run has added, and then removes the worker's worktree.
-pub(super) async fn send_back(host: &Host, here: &Worktree, commit: String) -> Result<Parcel> {
+/// Stores what the run has added, and then removes the worker's worktree. Also gives the ref of any nested repository.
+pub(super) async fn send_back(host: &Host, here: &Worktree, commit: String) -> Result<(Parcel, Option<String>)> {
     let pack = here.pack(&commit, std::slice::from_ref(&here.base)).await?;
     let parcel = Parcel { id: host.store().await?.send_parcel(&pack).await?, commit };
-    if let Err(fault) = here.clean_up(true).await {
-        host.front.warn(&fault.message);
-    }
-    Ok(parcel)
+    let saved = here.save_and_remove(true).await.inspect_err(|fault| host.front.warn(&fault.message));
+    let [_, nested] = saved.unwrap_or_default();
+    Ok((parcel, nested))
 }
 
 /// Gives an ended run its branch and worktree on this machine, if it was requested here and they are still to come.

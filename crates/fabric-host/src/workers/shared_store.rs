@@ -48,7 +48,9 @@ impl Host {
                     bail!(Refused, "{} ({}) still uses the SQLite store; end it, then copy", who.name, who.id);
                 }
             }
-            source.copy_into(&target).await
+            let rows = source.copy_into(&target).await?;
+            target.rename_project(&self.config.project().root.display().to_string(), &self.project_name()?).await?;
+            Ok(rows)
         };
         let copied = copying.await;
         tokio::join!(source.close(), target.close());

@@ -128,7 +128,12 @@ impl Driver {
         let Some(mut home) = self.plan.taken.as_mut().and_then(|taken| taken.home.take()) else { return };
         if let (Some(here), Some(changes)) = (self.plan.worktree.take(), record.changes.clone()) {
             match commits::send_back(&self.call.host, &here, changes.commit).await {
-                Ok(parcel) => home.arriving = Some(parcel),
+                Ok((parcel, nested)) => {
+                    home.arriving = Some(parcel);
+                    if let Some(saved) = nested {
+                        blame(record, format!("its work in a nested repository stays on the worker, under {saved}"));
+                    }
+                }
                 Err(fault) => {
                     record.changes = None;
                     blame(record, format!("its work stays on the worker, on the branch {}: {fault}", here.branch));

@@ -17,6 +17,12 @@ use super::{Worktree, blocking};
 impl Worktree {
     /// Removes the worktree, and the branch if asked. Doing it again is harmless.
     pub async fn clean_up(&self, delete_branch: bool) -> Result<Cleaned> {
+        let [of_branch, off_branch] = self.save_and_remove(delete_branch).await?;
+        Ok(Cleaned { cleaned: true, saved: of_branch.or(off_branch) })
+    }
+
+    /// Gives the ref that has saved the branch, and the first that has saved what is not on it.
+    pub async fn save_and_remove(&self, delete_branch: bool) -> Result<[Option<String>; 2]> {
         let files = self.lock_files().await?;
         self.check_still_ours()?;
         let off_branch = match files {
@@ -25,10 +31,9 @@ impl Worktree {
             None => Vec::from_iter(Git::explicit(&self.git_dir(), None).resolve("HEAD").await.unwrap_or_default()),
         };
         let tip = self.shared_git().resolve(&self.branch_ref()).await?;
-        let commits: Vec<_> = tip.into_iter().chain(off_branch).collect();
-        let saved = self.save_unmerged(&commits).await?;
+        let saved = [self.save_unmerged(tip.as_slice()).await?, self.save_unmerged(&off_branch).await?];
         self.remove(delete_branch).await?;
-        Ok(Cleaned { cleaned: true, saved })
+        Ok(saved)
     }
 
     fn check_still_ours(&self) -> Result<()> {
@@ -46,6 +51,9 @@ impl Worktree {
 
     /// Saves each commit that the source checkout lacks, and names the first.
     async fn save_unmerged(&self, commits: &[String]) -> Result<Option<String>> {
+        if commits.is_empty() {
+            return Ok(None);
+        }
         let git = self.shared_git();
         // A detached HEAD is no home: it can move away.
         let branch = Git::discover(&self.source).text(&["symbolic-ref", "HEAD"]).await.ok();

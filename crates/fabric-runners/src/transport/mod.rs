@@ -22,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use backlog::Backlog;
 use session::{Launch, Session};
-pub use viewer::view;
+pub use viewer::{TERMINAL_LINE_BYTES, view};
 
 pub const PANE_SUBCOMMAND: &str = "__pane";
 

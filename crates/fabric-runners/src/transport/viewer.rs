@@ -5,6 +5,9 @@ use std::os::unix::net::UnixStream;
 use std::process::exit;
 use std::thread;
 
+/// Linux keeps this much of a typed line, and drops the rest in silence.
+pub const TERMINAL_LINE_BYTES: usize = 4095;
+
 const HINT: &str = "Type a line to steer this agent. Ctrl-C or closing this pane stops it.\n";
 
 /// Shows what the host sends and returns typed lines, until either side closes. `args` ends with the socket.
@@ -37,7 +40,11 @@ fn show(mut host: &UnixStream) -> io::Result<()> {
 
 fn send_lines(mut host: &UnixStream) -> io::Result<()> {
     for line in io::stdin().lock().split(b'\n') {
-        match String::from_utf8_lossy(&line?).trim() {
+        let line = line?;
+        match String::from_utf8_lossy(&line).trim() {
+            _ if line.len() >= TERMINAL_LINE_BYTES => {
+                println!("The terminal has cut that line, so it was not sent; use `fabric steer`.")
+            }
             "" => {}
             line => host.write_all(format!("{line}\n").as_bytes())?,
         }

@@ -1,5 +1,7 @@
 //! What is asked before a command is carried out: a text, a choice, or a yes.
 
+use std::cell::Cell;
+
 use fabric_api::Result;
 use ratatui::text::Line;
 
@@ -22,6 +24,8 @@ type Then = Box<dyn Fn(&str) -> Result<Intent> + Send>;
 pub(super) struct Dialog {
     pub title: String,
     note: String,
+    /// How many of the note's lines are scrolled away, and how many a page has.
+    scroll: Cell<(usize, usize)>,
     form: Form,
     editor: Editor,
     then: Then,
@@ -37,7 +41,7 @@ impl Dialog {
     pub fn text(title: String, initial: &str, then: impl Fn(&str) -> Result<Intent> + Send + 'static) -> Self {
         let mut editor = Editor::default();
         editor.insert(initial);
-        Self { title, note: String::new(), form: Form::Text, editor, then: Box::new(then) }
+        Self { title, note: String::new(), scroll: Cell::default(), form: Form::Text, editor, then: Box::new(then) }
     }
 
     pub fn confirm(title: String, note: &str, intent: Intent) -> Self {
@@ -85,7 +89,10 @@ impl Dialog {
 
     pub fn key(&mut self, key: &str) -> Verdict {
         let last = self.matching().len().saturating_sub(1);
+        let (skipped, page) = self.scroll.get_mut();
         match (&mut self.form, key) {
+            (_, "pageDown") => *skipped += *page,
+            (_, "pageUp") => *skipped = skipped.saturating_sub(*page),
             (_, "escape" | "ctrl+c") | (Form::Confirm, "n" | "q") => return Verdict::Cancelled,
             (Form::Choice { index, .. }, "enter") => {
                 let index = *index;
@@ -131,8 +138,11 @@ impl Dialog {
         let mut note = if self.note.is_empty() { Vec::new() } else { paragraph(&self.note, PLAIN, width) };
         let room = height.saturating_sub((typed.len() + choices.len()).min(height / 2));
         if note.len() > room {
-            let hidden = note.drain(room.saturating_sub(1)..).count();
-            note.push(Line::styled(format!("… {hidden} more lines; enlarge the terminal to read them"), DIM));
+            let (page, total) = (room.saturating_sub(1), note.len());
+            let skipped = self.scroll.get().0.min(total - page);
+            self.scroll.set((skipped, page));
+            note = note.drain(skipped..skipped + page).collect();
+            note.push(Line::styled(format!("… {} more lines; pgup and pgdn scroll", total - page), DIM));
         }
         keep_near_cursor(&mut typed, height.saturating_sub(note.len()));
         keep_near_cursor(&mut choices, height.saturating_sub(note.len() + typed.len()));
@@ -144,4 +154,21 @@ fn keep_near_cursor(lines: &mut Lines, height: usize) {
     let cursor = lines.iter().position(|line| line.spans.iter().any(|span| span.style == INVERSE)).unwrap_or(0);
     lines.drain(..(cursor + 1).saturating_sub(height).min(lines.len()));
     lines.truncate(height);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_note_can_be_read_to_its_end() {
+        let note: Vec<String> = (1..=20).map(|number| format!("line {number}")).collect();
+        let mut dialog = Dialog::text("Answer".into(), "", |_| unreachable!()).with_note(&note.join("\n"));
+        let mut first_after = |keys: &[&str]| {
+            keys.iter().for_each(|key| _ = dialog.key(key));
+            dialog.lines(40, 10)[0].to_string()
+        };
+        let firsts = [&[][..], &["pageDown"], &["pageDown"; 3], &["pageUp"]].map(&mut first_after);
+        assert_eq!(firsts, ["line 1", "line 9", "line 13", "line 5"]);
+    }
 }
