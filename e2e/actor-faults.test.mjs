@@ -240,3 +240,14 @@ test("mail that waits for a tool goes on once its server offers it", async (t) =
   await pi.run("await mcp.s.grow(); return 1;");
   await until("the reply", async () => (await pi.agents.messages({ id: "user" })).some(({ text }) => text?.startsWith("ack: ")));
 });
+
+for (const runner of ["native", "pi"]) {
+  test(`${runner}: a message that the provider refuses does not fail the later ones`, async (t) => {
+    const pi = await start(await ownWorld(t));
+    await pi.agents.create({ name: "clerk", runner, instructions: script({ refuse: "bad word", say: "read $turns" }), tools: [], extensions: false });
+    const replies = await pi.run(`const replies = [];
+      for (const message of ["a bad word", "hello", "a bad word", "again"]) replies.push(await agents.ask({ id: "clerk", message }).then(({ text }) => text, () => "refused"));
+      return replies;`);
+    assert.deepEqual(replies, ["refused", "read 1", "refused", "read 2"]);
+  });
+}

@@ -175,3 +175,30 @@ test("Codex puts an approval to its driver, and an idle thread is woken for its 
   await codex.prompt(`go ${script(read, read, { say: "done" })}`);
   assert.deepEqual([timesSeen(world, "mind the gap"), timesSeen(world, "No message is waiting")], [1, 1]);
 });
+
+test("long mail beside a long result reaches Codex's model whole", async (world) => {
+  await withCodex(world);
+  const codex = await startCodex(world);
+  await codex.prompt(`go ${script(execStep("return 1;"), { say: "done" })}`);
+  const words = Array.from({ length: 28_000 }, (_, i) => `w${i}z;`);
+  const send = `await agents.steer({ id: "main", message: Array.from({ length: ${words.length} }, (_, i) => "w" + i + "z;").join(" ") }); return "x".repeat(95_000);`;
+  await codex.prompt(`go ${script(execStep(send), { tool: "fabric_inbox", args: {} }, { say: "done" })}`);
+  const results = world.model.requests.at(-1).turns.filter(({ role }) => role === "tool");
+  assert.equal(results.flatMap(({ text }) => text.match(/w\d+z;/g) ?? []).join(), words.join());
+});
+
+test("a wake-up that Claude Code holds back at its limit comes after /clear", async (world) => {
+  const claude = await withClaude(world);
+  const { id } = await rootIs(world, "claude", "idle");
+  await claude.prompt("hello");
+  let sent = 0;
+  for (let isHeld = false; !isHeld; ) {
+    await rootIs(world, "claude", "idle");
+    await world.fabric(["steer", id, `mail ${++sent};`]);
+    isHeld = (await claude.take("an answer, or the limit", ({ type, key }) => type === "result" || key === "stop-hook-block-cap")).type !== "result";
+    assert.ok(sent < 30, "Claude Code has no such limit");
+  }
+  await claude.prompt("/clear");
+  await claude.prompt("again");
+  await until("the mail that was held back", () => timesSeen(world, `mail ${sent};`), 30_000);
+});

@@ -332,14 +332,23 @@ test("a time-out that ended a program does not end its resume", async (world) =>
   assert.equal((await resume(world, id)).value, "finished");
 });
 
-test("a timer waits again once a call has run anew", async (world) => {
-  const code = `await pi.bash("echo " + π.round);
-    const other = pi.bash("true").then(() => "the command");
-    const winner = await Promise.race([new Promise((done) => setTimeout(done, 3000, "the timer")), π.round === "1" ? new Promise(() => {}) : other.catch(() => "the command")]);
-    await mesh.put({ key: "round-" + π.round, value: winner });
-    return winner;`;
-  const { id, value } = await world.run(code, "-s", "round=1");
-  assert.deepEqual([value, (await resume(world, id, "-s", "round=2")).value], ["the timer", "the command"]);
+test("a time-out that something followed is replayed once, and then waits again", async (world) => {
+  const { id } = await world.run(`const late = new Promise((_, fail) => setTimeout(fail, 1500, new Error("too slow")));
+    try { return await Promise.race([agent(script({ sleep: 3000, say: "finished" })), late]); } finally { await mesh.publish({ topic: "over" }); }`);
+  assert.match((await resume(world, id)).error, /too slow[^]*next time they wait again/);
+  assert.equal((await resume(world, id)).value, "finished");
+});
+
+test("a recorded time-out does not end another race, of an edited program or after a call that ran anew", async (world) => {
+  const race = (name) => `Promise.race([new Promise((done) => setTimeout(done, 2000, "late")), ${name}])`;
+  const edited = await world.run(`const winner = await ${race('π.slow === "yes" ? new Promise(() => {}) : pi.ls({}).then(() => "in time")')};
+    await mesh.put({ key: "winner", value: winner }); return winner;`, "-s", "slow=yes");
+  assert.deepEqual([edited.value, (await resume(world, edited.id, "-s", "slow=no")).value], ["late", "in time"]);
+
+  const { id, value } = await world.run(`const { status } = await agents.run({ task: ${flaky("first")} });
+    const winner = await ${race('status === "failed" ? new Promise(() => {}) : pi.ls({}).then(() => "in time")')};
+    await mesh.put({ key: "winner", value: winner }); return winner;`);
+  assert.deepEqual([value, (await resume(world, id)).value, (await resume(world, id)).value], ["late", "in time", "in time"]);
 });
 
 test("a resume is refused when its directory is gone, and touches no other", async (world) => {

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { command, listed, test } from "./harness/cli.mjs";
+import { command, holdStep, listed, test } from "./harness/cli.mjs";
 import { put, script } from "./harness/world.mjs";
 
 const ls = { tool: "ls", args: {} };
@@ -100,4 +100,33 @@ test("fabric cost counts every child once, failed ones too, by run, model and da
 test("a command whose only cost is an actor's still says what it spent", async (world) => {
   const { stderr } = await world.fabric(["run", "-e", 'await agents.create({ name: "clerk", instructions: "File." }); await agents.ask({ id: "clerk", message: "a letter" });']);
   assert.match(stderr, /^110 tokens, \$0\.11; id \w+$/m);
+});
+
+test("steering that came before the first reply reaches the fallback model", async (world) => {
+  const { value } = await world.run(`await agents.spawn({ task: script(${holdStep("place")}) });
+    const { id } = await agents.spawn({ task: "the task", model: "mock/a", fallbackModels: ["other/c"] });
+    await agents.steer({ id, message: "the steering " + script({ status: 429, retryAfter: 86_400 }) });
+    await pi.write("place.open", "");
+    return (await agents.wait({ id })).model;`, "-c", "agents.maxConcurrent=1");
+  assert.equal(value, "other/c");
+  assert.match(JSON.stringify(world.model.requests.find(({ model }) => model === "c").turns), /the steering/);
+});
+
+test("an actor that waits out a rate limit has its message once", async (world) => {
+  await world.run(`await agents.create({ name: "clerk", instructions: "File." });
+    await agents.ask({ id: "clerk", message: "pay five " + script({ status: 429, retryAfter: 0 }) });`);
+  assert.deepEqual(JSON.stringify(world.model.requests[4].turns).match(/pay five|Go on where/g), ["pay five", "Go on where"]);
+});
+
+test("a budget holds though the server reports no usage", async (world) => {
+  const task = JSON.stringify(script(...Array(9).fill({ ...ls, usage: { input: 0, output: 0 } })));
+  const { value } = await world.run(`return agents.run({ task: ${task} });`, "--budget-usd", "0.01");
+  assert.deepEqual([value.status, world.model.requests.length], ["timed_out", 1]);
+});
+
+test("a command warns of mail that its actors leave, and its resume reads that", async (world) => {
+  const code = 'await agents.create({ name: "clerk", instructions: "File." }); for (const n of [1, 2]) await agents.tell({ id: "clerk", message: "letter " + n });';
+  assert.match((await world.fabric(["run", "--budget-usd", "0.1", "-e", code])).stderr, /clerk leaves 1 message\(s\) unread: .*budget/);
+  assert.doesNotMatch((await world.fabric(["run", "--resume", "last", "--budget-usd", "5"])).stderr, /warning/);
+  assert.match(world.model.requests.at(-1).turns.at(-1).text, /letter 2/);
 });

@@ -439,3 +439,13 @@ test("an edit through Pi's tool leaves a Latin-1 file whole", async (t) => {
   assert.match(text, /not UTF-8/);
   assert.deepEqual(readFileSync(file), bytes);
 });
+
+test("Main is told of a spawned agent's end though a wait for it was given up", async (t) => {
+  const world = await ownWorld(t, { config: { agents: { runner: "native" } } });
+  const pi = await start(world);
+  const hold = { tool: "bash", args: { command: "until [ -e open ]; do sleep 0.05; done" } };
+  const { id } = await pi.agents.spawn({ task: script(hold, { say: "the late result" }) });
+  assert.ok((await pi.exec(`void agents.wait({ id: "${id}" }); await agents.status({ id: "${id}" }); await pi.bash("true"); throw new Error("enough");`)).isError);
+  put(join(world.project, "open"), "");
+  await until("the notice", async () => (await pi.heard("the late result")).length === 1);
+});

@@ -144,12 +144,16 @@ impl Spec {
 
     /// The key that `alias` means: by the action's own list or the common one, in camel case or snake case.
     pub(crate) fn canonical(&self, alias: &str) -> Option<&str> {
-        fn letters(word: &str) -> impl Iterator<Item = u8> {
-            word.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
-        }
-        let is_meant = |word: &str| letters(word).eq(letters(alias));
+        let camel = camel_case(alias);
+        let is_meant = |word: &str| word == alias || word == camel;
         let lists = || self.aliases.iter().chain(COMMON_ALIASES);
         let listed = |key: &str| lists().any(|(of, others)| *of == key && others.split(' ').any(is_meant));
         self.keys().find(|key| is_meant(key)).or_else(|| self.keys().find(|key| listed(key)))
     }
+}
+
+pub(crate) fn camel_case(snake_case: &str) -> String {
+    let capitalized = |word: &str| word.get(..1).map_or(word.into(), |first| first.to_uppercase() + &word[1..]);
+    let mut words = snake_case.split('_');
+    words.next().into_iter().map(String::from).chain(words.map(capitalized)).collect()
 }

@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::action::camel_case;
 use crate::text::suggest;
 use crate::{Result, Spec, bail, error};
 
@@ -13,6 +14,11 @@ impl Spec {
         let mut arguments = self.gather(passed)?;
         let properties = &self.input_schema()["properties"];
         arguments.retain(|key, value| !value.is_null() || self.requires_any_value(key));
+        let is_snake_case = |key: &&String| key.contains('_') && self.accepts(&camel_case(key));
+        for key in Vec::from_iter(arguments.keys().filter(is_snake_case).cloned()) {
+            let value = arguments.shift_remove(&key).unwrap_or_default();
+            arguments.entry(camel_case(&key)).or_insert(value);
+        }
         (self.adapt)(&mut arguments);
         let strangers: Vec<String> = arguments.keys().filter(|key| properties.get(key).is_none()).cloned().collect();
         for key in strangers {
@@ -20,6 +26,10 @@ impl Spec {
                 bail!(Invalid, "{}: unknown option `{key}`; {}", self.name, suggest(&key, self.keys()));
             };
             let value = arguments.shift_remove(&key).unwrap_or_default();
+            // Dropping one would lose part of what the agent is told.
+            if canonical == "task" && arguments.get(canonical).is_some_and(|task| *task != value) {
+                bail!(Invalid, "{}: `{key}` is another name for `task`; put all of the text in `task`", self.name);
+            }
             arguments.entry(canonical).or_insert(value);
         }
         for (key, value) in &mut arguments {
@@ -111,6 +121,8 @@ mod tests {
         assert_eq!(run, json!({ "task": "t", "timeoutMs": 5 }));
         let cleanup = normalize("agents.cleanup", json!([{ "agent_id": "a", "delete_branch": true }])).unwrap();
         assert_eq!(cleanup, json!({ "id": "a", "deleteBranch": true }));
+        assert_eq!(normalize("pi.bash", json!(["ls", { "timeout_ms": 300 }])).unwrap()["timeout"], 0.3);
+        assert!(normalize("agents.run", json!([{ "prompt": "a", "instructions": "b" }])).is_err());
         assert!(normalize("mesh.get", json!([{ "key": "k", "max": 1 }])).is_err());
     }
 

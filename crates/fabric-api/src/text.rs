@@ -4,6 +4,9 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
+/// Stands for the middle of a text that a compaction has shortened.
+pub const GAP: &str = " [… cut …] ";
+
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();

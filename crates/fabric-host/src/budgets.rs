@@ -37,20 +37,22 @@ pub(crate) fn limits_of(call: &Call) -> Arc<[Limit]> {
 
 /// Fails once any of the limits is spent.
 pub(crate) async fn check(host: &Host, limits: &[Limit]) -> Result<()> {
+    let anew =
+        if host.is_resident() { "; durable work keeps its budget, so then start or create it again" } else { "" };
     for limit in limits.iter().filter(|limit| limit.meters()) {
         let spent = spent(host, &limit.ledger).await?;
         // Sums of prices are inexact: three times 0.1 must count as all of 0.3.
         if let Some(usd) = limit.usd.filter(|usd| spent.cost >= usd - 1e-9) {
             bail!(
                 Budget,
-                "the budget of ${usd} is spent (${:.4}); raise agents.budgetUsd or --budget-usd to go on",
+                "the budget of ${usd} is spent (${:.4}); raise agents.budgetUsd or --budget-usd to go on{anew}",
                 spent.cost
             );
         }
         if let Some(tokens) = limit.tokens.filter(|tokens| spent.tokens() >= *tokens) {
             bail!(
                 Budget,
-                "the token budget of {tokens} is spent ({}); raise tokenBudget or --token-budget to go on",
+                "the token budget of {tokens} is spent ({}); raise tokenBudget or --token-budget to go on{anew}",
                 spent.tokens()
             );
         }

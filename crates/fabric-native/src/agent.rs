@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fabric_api::{Error, Thinking};
+use fabric_api::{Error, Thinking, Usage};
 use fabric_runners::{Content, Failure, FailureKind, Launch, RunEvent, Supervisor};
 use rig_core::completion::CompletionResponse;
 use rig_core::message::{StopReason, ToolCall};
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::client::{Endpoint, Fault, FaultKind, Question};
 use crate::conversation::Link;
-use crate::digest::BYTES_PER_TOKEN;
+use crate::digest::{BYTES_PER_TOKEN, argument_bytes};
 use crate::history::{History, Omission};
 use crate::tools::Tools;
 
@@ -80,8 +80,13 @@ impl Agent {
     /// Gets and records the next reply: its tool calls, and whether the output limit cut it.
     async fn take_reply(&mut self) -> Result<(Vec<ToolCall>, bool), Failure> {
         let reply = self.insist().await?;
-        let usage = self.endpoint.charge(&reply);
         let calls: Vec<ToolCall> = reply.tool_calls().cloned().collect();
+        let mut usage = self.endpoint.charge(&reply);
+        if usage == Usage::default() {
+            let arguments: usize = calls.iter().map(|call| argument_bytes(&call.function.arguments)).sum();
+            let output = (reply.text().len() + reply.reasoning().len() + arguments).div_ceil(BYTES_PER_TOKEN);
+            usage = self.endpoint.estimate(self.tokens(), output as u64);
+        }
         let cut = reply.stop() == StopReason::Length;
         let thinking = Some(reply.reasoning()).filter(|text| !text.is_empty());
         let event = RunEvent::Reply { text: reply.text(), thinking, usage, calls_tools: !calls.is_empty() };

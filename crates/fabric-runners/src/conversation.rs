@@ -20,7 +20,7 @@ pub trait Backend: Send + Sync {
     async fn models(&self) -> Result<Vec<Model>>;
 
     /// Has the next [`Self::models`] ask anew.
-    async fn forget_models(&self) {}
+    fn forget_models(&self) {}
 
     /// The model that a new conversation would get if `launch` named none, where the runner can tell. It may cost a process.
     async fn default_model(&self, _launch: &Launch) -> Result<Option<String>> {

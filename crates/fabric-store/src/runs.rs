@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::ledgers::{self, Charge, Ledger, ledger_channel};
 use crate::workers::jobs::{self, NewJob};
 use crate::workers::logs;
-use crate::{Json, Occurrence, Store, Tx, inbox, params, participants, subscriptions};
+use crate::{Db, Json, Occurrence, Store, Tx, inbox, params, participants, subscriptions};
 
 /// Rings when the run ends.
 pub fn run_channel(id: &str) -> String {
@@ -78,6 +78,11 @@ impl Progress {
 pub(crate) fn stored_run(row: &crate::Row) -> Result<StoredRun> {
     let worktree = row.get::<Option<Json<Value>>>(2)?.map(|json| json.0);
     Ok(StoredRun { record: row.get::<Json<_>>(0)?.0, summary: row.get::<Json<_>>(1)?.0, worktree })
+}
+
+async fn by_id(db: &Db, id: &str) -> Result<Option<StoredRun>> {
+    let sql = "SELECT runs.record, participants.record, worktree FROM runs JOIN participants USING (id) WHERE id = ?1";
+    db.first(sql, params![id]).await?.as_ref().map(stored_run).transpose()
 }
 
 /// Invariant: the run is counted in every quota or in none, so racing hosts cannot exceed one.
@@ -204,10 +209,19 @@ impl Store {
         tx.commit().await
     }
 
+    /// Undoes [`Self::silence_run`]. If the run has ended meanwhile, its notice is posted now.
+    pub async fn unsilence_run(&self, id: &str, notice: impl FnOnce(&StoredRun) -> Notice) -> Result<()> {
+        let mut tx = self.begin().await?;
+        tx.execute("UPDATE runs SET announce = 1 WHERE id = ?1", params![id]).await?;
+        if let Some(run) = by_id(&tx, id).await?.filter(|run| run.summary.finished_at.is_some()) {
+            let notice = notice(&run);
+            inbox::post(&mut tx, &run.summary.root_id, &notice.id, &notice).await?;
+        }
+        tx.commit().await
+    }
+
     pub async fn run(&self, id: &str) -> Result<Option<StoredRun>> {
-        let sql =
-            "SELECT runs.record, participants.record, worktree FROM runs JOIN participants USING (id) WHERE id = ?1";
-        self.read().await?.first(sql, params![id]).await?.as_ref().map(stored_run).transpose()
+        by_id(&self.read().await?, id).await
     }
 
     /// Some runs that ended before `before` and that no journal needs, each with its worktree.

@@ -150,12 +150,17 @@ pub struct Shell {
 
 /// One line with its end. Unlike a read of tokio's standard input, it takes nothing once it has been dropped.
 async fn typed_line() -> std::io::Result<String> {
-    // SAFETY: nothing closes or replaces standard input.
-    let terminal = unsafe { AsyncFd::register_with_interest(std::io::stdin(), Interest::READABLE) }
-        .map_err(std::io::Error::from)?;
-    let (_ready, mut line) = (terminal.readable().await?, vec![0; TERMINAL_LINE_BYTES + 1]);
-    let length = rustix::io::read(terminal.get_ref(), &mut line)?;
-    Ok(String::from_utf8_lossy(&line[..length]).into())
+    let (mut line, mut piece) = (Vec::new(), vec![0; TERMINAL_LINE_BYTES + 1]);
+    while !line.contains(&b'\n') {
+        // SAFETY: nothing closes or replaces standard input.
+        let terminal = unsafe { AsyncFd::register_with_interest(std::io::stdin(), Interest::READABLE) }?;
+        _ = terminal.readable().await?;
+        match rustix::io::read(terminal.get_ref(), &mut piece)? {
+            0 => break,
+            length => line.extend(&piece[..length]),
+        }
+    }
+    Ok(String::from_utf8_lossy_owned(line))
 }
 
 struct Asking;
@@ -191,7 +196,9 @@ impl FrontEnd for Shell {
         // What was typed for an earlier question must not answer this one.
         _ = tcflush(std::io::stdin(), QueueSelector::IFlush);
         say(question);
-        let is_numbered = !choices.is_empty() && choices.iter().all(|choice| choice.parse::<usize>().is_err());
+        let is_a_place =
+            |choice: &String| choice.parse::<usize>().is_ok_and(|number| (1..=choices.len()).contains(&number));
+        let is_numbered = !choices.is_empty() && !choices.iter().any(is_a_place);
         for (choice, number) in choices.iter().zip(1..) {
             say(&if is_numbered { format!("  {number}. {choice}") } else { format!("  - {choice}") });
         }

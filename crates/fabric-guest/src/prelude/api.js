@@ -43,7 +43,9 @@ export function create(core) {
     if (ref === "tools.call") return await callByRef(args[0]);
     if (WORKFLOW_HELPERS.includes(ref)) return await callHelper(ref, args);
     // JSON would make it null, and the write unconditional.
-    if (Number.isNaN(args[0]?.ifVersion)) throw invalid(`${ref}: ifVersion is NaN; an unwritten key has version 0`);
+    if (ref.startsWith("mesh.") && Number.isNaN(args[0]?.ifVersion ?? args[0]?.if_version ?? args[0]?.version)) {
+      throw invalid(`${ref}: ifVersion is NaN; an unwritten key has version 0`);
+    }
     const result = await core.send(
       ref,
       ref.startsWith("agents.") ? args.map((arg) => settleFunctions(ref, arg)) : args,
@@ -81,9 +83,8 @@ export function create(core) {
    * @param {any} options
    */
   function settleFunctions(ref, options) {
-    if (typeof options?.validWhile === "function") {
-      options = { ...options, validWhile: { version: 1, source: String(options.validWhile) } };
-    }
+    const predicate = options?.validWhile ?? options?.valid_while;
+    if (typeof predicate === "function") options = { ...options, validWhile: { version: 1, source: String(predicate) } };
     if (ref !== "agents.handoff" || options?.when === undefined) return options;
     const { when, ...request } = options;
     if (when !== null) core.use("predicate").requireWhen(when, core.succeeded);

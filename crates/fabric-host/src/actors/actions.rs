@@ -56,6 +56,12 @@ async fn create(call: &Call, mut definition: ActorDefinition) -> Result<ActorInf
         && is_command(&former.owner.root_id)
         && is_orphan(host, &former).await?
     {
+        if let queued @ 1.. = former.queued() {
+            host.front.warn(&format!(
+                "{} replaces an earlier command's actor, which had {queued} message(s) unread",
+                definition.name
+            ));
+        }
         store.stop_actor(&former.id, "replaced").await?;
         store.remove_actor(&former.id).await?;
         host.actor_files(&former.id).remove().await;

@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 
 use super::outcome::Outcome;
 use super::requirements::View;
+use super::rollback::Checkpoint;
 use super::warm::Kept;
 use super::worker::Worker;
 use super::{grants, validity};
@@ -145,7 +146,12 @@ impl Worker {
         }
         let (actor, log, transcript) = (begun.actor.identity(), files.run_log(&run_id), files.transcript());
         plan.activation = Some(Activation { actor, log, transcript, slot: slot.clone() });
+        let checkpoint = Checkpoint::of(files.context());
         let mut record = self.attend(runs::start(&parent, plan, false).await?, begun).await;
+        if let Err(fault) = checkpoint.roll_back_if_refused(&record) {
+            host.front
+                .warn(&format!("{} still holds a message that its provider refuses: {fault}", record.handle.name));
+        }
         let required = begun.actor.definition.requirements().into_iter().map(|required| required.reference);
         record.capability_requirements = view.digest.is_some().then(|| required.collect());
         record.capability_digest = view.digest;

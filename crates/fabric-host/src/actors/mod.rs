@@ -14,6 +14,7 @@ mod messaging;
 mod outcome;
 mod ownership;
 mod requirements;
+mod rollback;
 mod setters;
 mod snapshot;
 mod templates;
@@ -35,7 +36,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use self::actions::{read_log, stop};
 pub(crate) use self::messaging::tell;
-pub(crate) use self::ownership::{Revive, restore};
+pub(crate) use self::ownership::{Revive, reclaim, restore};
 use self::worker::Handle;
 use crate::config::Trust;
 use crate::dispatch::Call;

@@ -42,9 +42,30 @@ impl Host {
             let workers = self.actors.handles();
             join_all(workers.iter().filter(|worker| !worker.is_durable).map(|worker| worker.flush())).await;
             if self.actors.activations.load(Ordering::Relaxed) == before {
+                if !workers.is_empty() {
+                    _ = self.warn_of_undone_mail().await;
+                }
                 return;
             }
         }
+    }
+
+    /// Says what the session actors of a command that is about to exit have left undone.
+    async fn warn_of_undone_mail(&self) -> Result<()> {
+        let call = self.call_by(self.caller())?;
+        let actors = call.actor_store().await?.actors_of_host(call.actor_scope(), &self.id).await?;
+        for actor in actors.iter().filter(|actor| !actor.stopped && actor.definition.residency == Residency::Session) {
+            let (name, error) = (&actor.definition.name, actor.last_error.as_deref());
+            match (actor.queued(), error) {
+                (0, None) => {}
+                (0, Some(error)) => self.front.warn(&format!("the actor {name} failed at its last message: {error}")),
+                (queued, _) => {
+                    let cause = error.unwrap_or("it is paused, or lacks what it requires");
+                    self.front.warn(&format!("the actor {name} leaves {queued} message(s) unread: {cause}"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Ends the workers of a host that is closing. Their mail waits for the next owner.
@@ -77,6 +98,19 @@ pub(super) async fn claim(call: &Call, actor: StoredActor) -> Result<StoredActor
         Residency::Session => {}
     }
     call.actor(&actor.id).await
+}
+
+/// Takes back the session actors that an earlier attempt of the calling program created, with their mail.
+pub(crate) async fn reclaim(call: &Call) -> Result<()> {
+    let (Some(program), Ok(store)) = (&call.program, call.actor_store().await) else { return Ok(()) };
+    for actor in store.actors(call.actor_scope()).await? {
+        if actor.definition.residency == Residency::Session
+            && Creator::of(&actor)?.program_id.as_ref() == Some(&program.id)
+        {
+            claim(call, actor).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Has a resident host take over a durable actor whose own has died.

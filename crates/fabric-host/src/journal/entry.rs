@@ -27,6 +27,8 @@ pub(super) enum Entry {
     /// A timer fired. That counts only once something has been done after it, or a time-out would fail every resume.
     Fired(Tick),
     ActedOnTimers,
+    /// These are to wait again.
+    Unfired(Vec<Tick>),
     Call(Key, Record),
     /// The program got this call's result only now, after those of calls that were recorded later.
     Released(Key),

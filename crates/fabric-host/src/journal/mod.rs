@@ -40,6 +40,7 @@ pub(crate) struct Journal {
     pub spent_before: Usage,
 }
 
+#[derive(Default)]
 struct State {
     past: Past,
     turns: Turns,
@@ -53,6 +54,15 @@ struct State {
     is_live: bool,
     /// Whether a timer has fired since the last effect began.
     has_fired: bool,
+    replayed_ticks: Vec<Tick>,
+    has_doubted: bool,
+}
+
+impl State {
+    /// The timers of a failed attempt that has only replayed. One of them may be the time-out that fails it each time.
+    fn ticks_in_a_rut(&self) -> Option<Vec<Tick>> {
+        (!self.is_live && !self.has_doubted && !self.replayed_ticks.is_empty()).then(|| self.replayed_ticks.clone())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -116,18 +126,8 @@ impl Journal {
         let turns = Turns::new(
             past.records.values().map(|(position, _)| position).chain(past.ticks.values()).copied().collect(),
         );
-        let (files, counts, finished_calls, failures, holding) = Default::default();
-        let state = Mutex::new(State {
-            past,
-            turns,
-            files,
-            counts,
-            finished_calls,
-            failures,
-            is_live: false,
-            has_fired: false,
-        });
-        Self { log, state, holding, spent_before }
+        let state = Mutex::new(State { past, turns, ..State::default() });
+        Self { log, state, holding: Default::default(), spent_before }
     }
 
     /// Resolves when a call has begun to wait for its turn.
@@ -154,8 +154,10 @@ impl Journal {
             let Some(position) = state.past.ticks.remove(&tick) else { return false };
             if state.is_live {
                 state.turns.pass_over(position);
+                self.log.push(Entry::Unfired(vec![tick]));
                 return false;
             }
+            state.replayed_ticks.push(tick);
             state.turns.replay(position)
         };
         self.holding.notify_one();
@@ -189,6 +191,9 @@ impl Journal {
         if let Some((key, _)) = failures.into_iter().rfind(is_cause) {
             self.log.push(Entry::Fatal(key));
         }
+        if let Some(ticks) = error.and_then(|_| self.state.lock().ticks_in_a_rut()) {
+            self.log.push(Entry::Unfired(ticks));
+        }
         self.log.close().await
     }
 
@@ -216,8 +221,10 @@ impl Journal {
             false => format!("call fabric_exec with resume: \"{id}\", and with `code` only if you edit the program"),
         };
         let anew = self.log.missing().map(|missing| format!(" Give {missing} again: credentials are not stored."));
-        let advice =
-            format!("{finished} finished. To go on without repeating that, {how}.{}", anew.unwrap_or_default());
+        let rut =
+            self.state.lock().ticks_in_a_rut().map(|_| " Its timers fired as recorded; next time they wait again.");
+        let anew = anew.unwrap_or_default() + rut.unwrap_or_default();
+        let advice = format!("{finished} finished. To go on without repeating that, {how}.{anew}");
         self.log.is_on_disk().then_some(advice)
     }
 }

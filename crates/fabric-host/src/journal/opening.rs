@@ -21,6 +21,7 @@ pub(crate) struct Opening {
     pub call: Call,
     clock: Vec<Reading>,
     ticks: Vec<Tick>,
+    unfired: Vec<Tick>,
     /// What a resumed program may cost over all its attempts.
     pub budget_usd: Option<f64>,
     stored: Stored,
@@ -120,6 +121,15 @@ impl Stored {
         [self.cwd.clone()].into_iter().chain(counterpart).find(|directory| directory.is_dir())
     }
 
+    /// What was withheld has to be given again, and is taken to be the same.
+    fn is_edited_by(&self, new: &ExecRequest) -> bool {
+        let is_new_string = |(name, text)| {
+            !self.withheld.contains(name) && self.request.strings.as_ref().and_then(|old| old.get(name)) != Some(text)
+        };
+        code_of(new).is_ok_and(|code| code_of(&self.request).is_ok_and(|old| old != code))
+            || new.strings.iter().flatten().any(is_new_string)
+    }
+
     fn renewed(self, host: &Host, new: ExecRequest, attempt: Attempt) -> Self {
         let Self { request: old, mut withheld, flags, .. } = self;
         let mut strings = old.strings.unwrap_or_default();
@@ -160,7 +170,10 @@ impl Opening {
                 let past = Past { program_id: id.clone(), attempt: 1, ..Past::default() };
                 let journal = Journal::new(log, past, Usage::default());
                 let stored = Stored::first(&host, &call.caller, request, 1);
-                Ok((journal, Self { call, clock: Vec::new(), ticks: Vec::new(), budget_usd: None, stored }))
+                Ok((
+                    journal,
+                    Self { call, clock: Vec::new(), ticks: Vec::new(), unfired: Vec::new(), budget_usd: None, stored },
+                ))
             }
         }
     }
@@ -202,6 +215,9 @@ impl Opening {
         let runs = store.runs_of_program(id).await.map_err(|fault| damaged(&fault.message))?;
         let runs = history.place_runs(runs, store).await?;
         let nested = call.caller.nested.as_ref();
+        // A timer is known only by its length and count, which in another program may mean another race.
+        let is_edited = history.stored.as_ref().is_some_and(|stored| stored.is_edited_by(&new));
+        let unfired = if is_edited { history.ticks.drain().map(|(tick, _)| tick).collect() } else { Vec::new() };
         let ticks = history.ticks.keys().copied().collect();
         let past = Past {
             ticks: history.ticks,
@@ -233,7 +249,7 @@ impl Opening {
         let budget_usd = budget_usd.filter(|_| call.caller.is_root()).find(|usd| *usd > 0.0);
         let spent_before = crate::budgets::spent(&host, id).await?;
         let journal = Journal::new(Log::new(host, head, page_count), past, spent_before);
-        Ok((journal, Self { call, clock: history.clock, ticks, budget_usd, stored }))
+        Ok((journal, Self { call, clock: history.clock, ticks, unfired, budget_usd, stored }))
     }
 
     pub fn request(&self) -> &ExecRequest {
@@ -256,6 +272,9 @@ impl Opening {
     /// For a program that has passed the check, and so replaces the stored one.
     pub fn begin(self, journal: &Journal) -> Call {
         journal.log.push(Entry::Began(Box::new(self.stored)));
+        if !self.unfired.is_empty() {
+            journal.log.push(Entry::Unfired(self.unfired));
+        }
         self.call
     }
 }
@@ -283,6 +302,7 @@ impl History {
             Entry::Clock(readings) => self.clock.extend(readings),
             Entry::Fired(tick) => self.loose_ticks.push((tick, self.entries)),
             Entry::ActedOnTimers => self.ticks.extend(self.loose_ticks.drain(..)),
+            Entry::Unfired(ticks) => ticks.iter().for_each(|tick| _ = self.ticks.remove(tick)),
             Entry::Call(key, record) => {
                 self.fatal.take_if(|fatal| *fatal == key);
                 self.records.insert(key, (self.entries, record));

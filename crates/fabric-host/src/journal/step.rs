@@ -280,7 +280,7 @@ impl<'a> Step<'a> {
         match answer {
             Ok(_) => state.finished_calls += usize::from(self.asked.effect != Effect::Agent),
             // A doubt leaves the record as it was, and with it whether its error ended the program.
-            Err(error) if error.kind == ErrorKind::Uncertain => {}
+            Err(error) if error.kind == ErrorKind::Uncertain => state.has_doubted = true,
             Err(error) => {
                 if state.failures.len() == FAILURES {
                     state.failures.pop_front();

@@ -17,7 +17,7 @@ use crate::budgets::{self, Limit};
 use crate::dispatch::Call;
 use crate::journal::{self, Journal, Opening};
 use crate::redact::is_secret_name;
-use crate::resident;
+use crate::{actors, resident};
 
 impl Program {
     /// Runs it to its end, once. Dropping the future is like [`Program::abort`], without the waiting.
@@ -80,7 +80,11 @@ impl Program {
             guest = self.host.sandbox.start(opening.guest_program()?) => guest?,
             limit = self.clock.expired() => return Err(timed_out(limit)),
         };
-        Ok((opening.begin(journal), journal, guest))
+        let call = opening.begin(journal);
+        if call.is_resumed() {
+            Box::pin(actors::reclaim(&call)).await?;
+        }
+        Ok((call, journal, guest))
     }
 
     /// Takes its name, format and limits from the request as it stands over the stored one.

@@ -12,7 +12,7 @@ use fabric_api::{
 use fabric_store::{StoredRun, run_channel};
 use serde_json::Value;
 
-use super::ending::{load, load_stored};
+use super::ending::{load, load_stored, notice};
 use super::handle::Command;
 use super::plan::{Plan, check_caller};
 use super::{Run, driver, log};
@@ -77,12 +77,31 @@ pub(crate) async fn consult(
 
 /// Says that the caller has taken the run's result, so that Main is not told of it as well.
 pub(crate) async fn mark_awaited(call: &Call, who: &Participant) -> Result<()> {
-    if who.parent_id.as_ref() != Some(&call.caller.identity.id) {
+    if !is_parent(call, who) {
         return Ok(());
     }
     let own = call.program.as_ref().and_then(|program| program.run_by_id(&who.id));
-    call.host.runs.get(&who.id).or(own).iter().for_each(Run::mark_awaited);
+    call.host.runs.get(&who.id).or(own).iter().for_each(|run| run.set_awaited(true));
     call.host.store().await?.silence_run(&who.id).await
+}
+
+fn is_parent(call: &Call, who: &Participant) -> bool {
+    who.parent_id.as_ref() == Some(&call.caller.identity.id)
+}
+
+/// Has the parent told of a run's end after all, if its wait is given up.
+struct Waiting<'a>(&'a Call, Option<&'a Participant>);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let (Call { host, settings, .. }, Some(who)) = (self.0, self.1) else { return };
+        let run = host.runs.get(&who.id).inspect(|run| run.set_awaited(false));
+        if run.is_none_or(|run| run.is_spawned()) && self.0.caller.is_root() && settings.agents.notify_on_complete {
+            let (this, id, max_chars) = (host.clone(), who.id.clone(), settings.executor.max_output_chars);
+            let notice = move |run: &StoredRun| notice(&run.summary, &run.record, max_chars);
+            host.spawn(async move { this.store().await?.unsilence_run(&id, notice).await });
+        }
+    }
 }
 
 impl Perform for agents::Run {
@@ -118,11 +137,14 @@ impl Perform for Wait {
 
     async fn perform(self, call: &Call) -> Result<RunRecord> {
         let who = find(call, &self.id).await?;
+        let mut waiting = Waiting(call, Some(&who).filter(|who| is_parent(call, who) && who.finished_at.is_none()));
         mark_awaited(call, &who).await?;
-        match call.host.runs.get(&who.id) {
-            Some(run) => Ok(run.ended().await),
-            None => wait_elsewhere(&call.host, &who.id).await,
-        }
+        let record = match call.host.runs.get(&who.id) {
+            Some(run) => run.ended().await,
+            None => wait_elsewhere(&call.host, &who.id).await?,
+        };
+        waiting.1 = None;
+        Ok(record)
     }
 }
 
@@ -211,7 +233,7 @@ impl Perform for Models {
     async fn perform(self, call: &Call) -> Result<Vec<Model>> {
         let runner = self.runner.unwrap_or_else(|| call.default_runner(None));
         if self.refresh == Some(true) {
-            call.backend(runner).forget_models().await;
+            call.backend(runner).forget_models();
         }
         call.models(runner).await
     }

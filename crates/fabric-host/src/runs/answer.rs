@@ -63,12 +63,20 @@ fn in_prose(text: &[u8]) -> Vec<Value> {
         let value = Value::deserialize(&mut serde_json::Deserializer::from_reader(&mut rest));
         end = text.len() - rest.len();
         let Ok(value) = value else {
-            // No part of a broken value may be taken for the whole.
-            end = end.max(start + bracketed_length(&text[start..]));
+            let next = text[start + 1..].trim_ascii_start().first().copied().unwrap_or_default();
+            // It may have been the final answer, and what came before only a draft.
+            if b"\"'{[".contains(&next) {
+                found.clear();
+            }
+            // No part of it may be taken for the whole. Other brackets are prose, as in [0, n).
+            if b"\"'{[/".contains(&next) || text[start] == b'{' && next.is_ascii_alphabetic() {
+                end = end.max(start + bracketed_length(&text[start..]));
+            }
             continue;
         };
-        let is_subscript =
-            text[..start].last().is_some_and(|byte| byte.is_ascii_alphanumeric() || b"_)]>".contains(byte));
+        let follows_a_name =
+            text[..start].last().is_some_and(|byte| byte.is_ascii_alphanumeric() || b"_)]".contains(byte));
+        let is_subscript = value.is_array() && follows_a_name;
         // An empty pair is a checkbox or a piece of code, unless it is the last word.
         let is_empty = text[start + 1..end - 1].trim_ascii().is_empty();
         let is_last_word = || end - start == 2 && !rest.iter().any(u8::is_ascii_alphanumeric);
@@ -106,6 +114,8 @@ mod tests {
         for text in [
             " {\"count\": 3}\n",
             "Here:\n```json\n{\"count\": 3}\n```\nas in {\"count\": 1}",
+            "<think>Counting.</think><answer>{\"count\": 3}</answer>",
+            "The `{` is never closed, for indexes in [0, n).\n{\"count\": 3}",
             "See [1] and {braces}. Not {\"sum\": 2}, but {\"count\": 3, \"note\": \"}\"}.",
         ] {
             assert_eq!(count(text).unwrap()["count"], 3, "{text}");
@@ -128,5 +138,7 @@ mod tests {
         }
         assert!(count("{\"count\": 3, \"why\": \"a\nb\", \"later\": {\"count\": 0}}").is_err());
         assert!(count("{\"count\": 3}\nWith tests it would be {\"count\": 0}").unwrap_err().contains("several"));
+        assert!(count("Draft: {\"count\": 2}. One more in [0, n), so {\"count\": 3}").is_err());
+        assert!(count("Draft: {\"count\": 2}. Final: {\"count\": 3,}").is_err());
     }
 }

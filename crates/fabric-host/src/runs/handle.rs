@@ -64,8 +64,8 @@ impl Run {
         self.0.awaited.load(Ordering::Relaxed)
     }
 
-    pub fn mark_awaited(&self) {
-        self.0.awaited.store(true, Ordering::Relaxed);
+    pub fn set_awaited(&self, awaited: bool) {
+        self.0.awaited.store(awaited || !self.0.spawned, Ordering::Relaxed);
     }
 
     pub fn stop(&self, reason: &str) {

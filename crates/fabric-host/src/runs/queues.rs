@@ -26,6 +26,8 @@ pub(super) struct Queues {
     follow_ups: Queue,
     /// Whether the child holds steering that its model has not read.
     pub steering_unread: bool,
+    /// Whether the child has been handed any.
+    pub was_steered: bool,
 }
 
 impl Queues {
@@ -38,7 +40,7 @@ impl Queues {
         if self.steering_unread && self.steering.mode == QueueMode::OneAtATime {
             return None;
         }
-        self.steering.take().inspect(|_| self.steering_unread = true)
+        self.steering.take().inspect(|_| (self.steering_unread, self.was_steered) = (true, true))
     }
 
     /// What a child that has answered reads next.

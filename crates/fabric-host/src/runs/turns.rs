@@ -100,13 +100,14 @@ impl Driver {
         task
     }
 
-    fn has_answered(&self) -> bool {
-        self.run.0.record.borrow().turns > 0
+    /// Whether the conversation holds only the task, and no file keeps it.
+    fn can_start_again(&self) -> bool {
+        self.run.0.record.borrow().turns == 0 && !self.queues.was_steered && self.plan.launch.session.is_none()
     }
 
     /// A conversation with nothing in it starts again. Any other goes on, on the plan's present model.
     async fn after_limit(&mut self) -> Result<Content> {
-        if !self.has_answered() && !self.queues.steering_unread {
+        if self.can_start_again() {
             self.conversation = None;
             return Ok(self.opening());
         }
@@ -208,7 +209,7 @@ impl Driver {
                 if rate_limited {
                     self.pause_provider(delay);
                     // With nothing to lose yet, a fallback need not wait for the runner's own retries.
-                    if !self.has_answered() && !self.queues.steering_unread && !self.plan.fallback_models.is_empty() {
+                    if self.can_start_again() && !self.plan.fallback_models.is_empty() {
                         return Ok(Some(Err(Failure { message: cause, kind: FailureKind::RateLimited(Some(delay)) })));
                     }
                 }

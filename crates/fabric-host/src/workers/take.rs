@@ -44,7 +44,7 @@ pub(super) fn take(own: &Call, claim: Claim) -> impl Future<Output = RunRecord> 
     let requester = (summary.residency != Some(Residency::Durable)).then_some(claim.requester);
     let (run, inbox) = Run::new(summary, record, plan.limits.clone(), job.as_ref().is_ok_and(|job| job.spawned));
     // The requester tells a parent.
-    run.mark_awaited();
+    run.set_awaited(true);
     let mut driver = Driver::new(&call, plan, run.clone(), inbox);
     orders.into_iter().for_each(|order| driver.obey(order));
     if claim.is_repeat {

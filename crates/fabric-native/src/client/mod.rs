@@ -77,6 +77,12 @@ impl Endpoint {
         Fault::of_stop(reason, connection.as_ref().map_or(&[], |(_, connection)| &connection.secrets))
     }
 
+    /// The cost of a reply from a server that reports none, going by sizes, so that a budget still holds.
+    pub fn estimate(&self, input: u64, output: u64) -> Usage {
+        let usage = Usage { input, output, ..Usage::default() };
+        Usage { cost: self.model.cost.as_ref().map_or(0.0, |price| price.of(&usage)), ..usage }
+    }
+
     pub fn charge(&self, reply: &CompletionResponse) -> Usage {
         let reported = &reply.usage;
         let cache_read = reported.cached_input_tokens.unwrap_or(0);

@@ -10,6 +10,7 @@ mod layout;
 #[cfg(test)]
 mod tests;
 
+use fabric_api::text::GAP;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -112,7 +113,6 @@ pub(crate) fn argument_bytes(arguments: &Map<String, Value>) -> usize {
 
 /// `text` in at most `max_bytes`, with its middle left out if need be.
 pub fn abridge(text: &str, max_bytes: usize) -> Cow<'_, str> {
-    const GAP: &str = " [… cut …] ";
     if text.len() <= max_bytes {
         return text.into();
     }

@@ -143,8 +143,8 @@ impl Backend for Claude {
         self.catalog.get((), list).await
     }
 
-    async fn forget_models(&self) {
-        self.catalog.forget().await;
+    fn forget_models(&self) {
+        self.catalog.forget();
     }
 
     async fn default_model(&self, launch: &Launch) -> Result<Option<String>> {

@@ -116,8 +116,8 @@ impl Backend for Pi {
         self.catalog.get((), list).await
     }
 
-    async fn forget_models(&self) {
-        self.catalog.forget().await;
+    fn forget_models(&self) {
+        self.catalog.forget();
     }
 
     async fn default_model(&self, launch: &Launch) -> Result<Option<String>> {

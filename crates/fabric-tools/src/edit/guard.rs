@@ -1,14 +1,18 @@
 //! Refuses changes that would lose what their author never saw. They hold for Pi's own tools too.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use fabric_api::actions::pi;
+use fabric_api::text::GAP;
 use fabric_api::{Result, bail};
-use memchr::{memchr_iter, memmem};
+use memchr::memmem;
 
 use super::file::MAX_EDITED_BYTES;
 use crate::Toolbox;
 use crate::read::split_partial_read;
+
+const COMPARED_LINES: usize = 100;
 
 impl Toolbox {
     /// Refuses to replace a file with a reading of it that was cut, or that could not hold all its bytes.
@@ -23,6 +27,13 @@ impl Toolbox {
         };
         if is_cut {
             bail!(Invalid, "this text is from a read that was cut, so {path} would lose its end; edit it instead");
+        }
+        if content.contains(GAP) && bytes_of(&file).is_some_and(|old| memmem::find(&old, GAP.as_bytes()).is_none()) {
+            bail!(
+                Invalid,
+                "this text has lost a part at `{}`, which {path} would lose too; edit it instead",
+                GAP.trim()
+            );
         }
         if content.contains(char::REPLACEMENT_CHARACTER) { self.check_is_utf8(path) } else { Ok(()) }
     }
@@ -45,21 +56,33 @@ fn bytes_of(file: &Path) -> Option<Vec<u8>> {
     std::fs::read(file).ok()
 }
 
-/// Whether a notice in `content` fits `file`. A text may well quote a part of another file, or have quoted it before.
+/// Whether a notice in `content` fits `file`, by the lines before it or by a long file's length. A text may well quote
+/// a part of another file, or have quoted it before.
 fn is_cut_from(content: &str, file: &Path) -> bool {
-    let is_longer = file.metadata().is_ok_and(|found| found.len() > content.len() as u64);
-    let Some(old) = bytes_of(file) else { return is_longer };
-    let lines = memchr_iter(b'\n', &old).count() + 1;
-    let notices = content.lines().filter_map(|line| Some(line.strip_prefix('[')?.split_once(" to continue.]")?.0));
-    notices.filter(|notice| notice.contains(" offset=")).any(|notice| {
-        let fits = lines_of_file(notice).map_or(is_longer, |total| total.abs_diff(lines) <= 1);
-        fits && memmem::find(&old, notice.as_bytes()).is_none()
+    let Some(old) = bytes_of(file) else { return file.is_file() };
+    let old = String::from_utf8_lossy_owned(old);
+    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(content.lines()));
+    let quoted: HashSet<&str> = old.iter().filter_map(|line| notice_in(line)).collect();
+    new.iter().enumerate().any(|(at, line)| {
+        let Some(notice) = notice_in(line).filter(|notice| !quoted.contains(notice)) else { return false };
+        let shown = notice.rsplit('=').next().and_then(number).and_then(|next| old.get(..next.checked_sub(1)?));
+        // An empty line comes before the notice.
+        let last_lines = new[..at].iter().rev().skip(1).zip(shown.unwrap_or_default().iter().rev());
+        last_lines.take(COMPARED_LINES).any(|(new, old)| !new.trim().is_empty() && old.starts_with(new))
+            || lines_of_file(notice).is_some_and(|total| total > COMPARED_LINES && total == old.len() + 1)
     })
+}
+
+fn notice_in(line: &str) -> Option<&str> {
+    Some(line.strip_prefix('[')?.split_once(" to continue.]")?.0).filter(|notice| notice.contains(" offset="))
+}
+
+fn number(text: &str) -> Option<usize> {
+    text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 /// From "Showing lines 1-9 of 20 ..." or "11 more lines in file. Use offset=10".
 fn lines_of_file(notice: &str) -> Option<usize> {
-    let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok();
     match notice.strip_prefix("Showing lines ") {
         Some(range) => number(range.split_once(" of ")?.1),
         None => number(notice)?.checked_add(number(notice.rsplit_once('=')?.1)?)?.checked_sub(1),
@@ -90,8 +113,12 @@ mod tests {
             for content in [part.clone(), format!("{part}more"), format!("Title\n{part}\nmore\n")] {
                 assert!(write(path, content).await.unwrap_err().message.contains("would lose its end"));
             }
+            write("report", "notes\n".repeat(20_000)).await.unwrap();
             write("report", format!("{part}\nwas read.")).await.unwrap();
         }
+        assert!(
+            write("lines", format!("line\nli{}ne\n", super::GAP)).await.unwrap_err().message.contains("lost a part")
+        );
         let kept = ["lines", "line"].map(|path| std::fs::read_to_string(project.resolve(path)).unwrap());
         assert_eq!(kept, [lines, line]);
     }

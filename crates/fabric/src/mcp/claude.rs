@@ -1,6 +1,7 @@
 //! What Claude Code's hooks report, and the mail that they carry back.
 //!
-//! - Mail counts as delivered once the hook has printed it.
+//! - Mail counts as delivered once the hook has printed it. A wake-up, which Claude Code may hold back, counts once
+//!   a turn has begun.
 //! - One hook at a time waits to wake the session: the newest.
 //! - Escape fires no hook. The session then still counts as running, so nothing wakes it before the next prompt.
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use fabric_api::{DeliverAs, Notice, Result};
 use fabric_host::SessionEvent;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -38,6 +40,7 @@ struct Hooks {
     idle: watch::Sender<bool>,
     /// Changes when another hook starts to wait.
     waiter: watch::Sender<()>,
+    wake_ups: Mutex<Vec<Parcel>>,
 }
 
 impl Door {
@@ -55,7 +58,7 @@ impl Door {
 
     pub async fn serve(self, session: &Arc<Session>, events: mpsc::UnboundedSender<SessionEvent>) {
         let (idle, waiter) = (watch::Sender::new(true), watch::Sender::new(()));
-        let hooks = Arc::new(Hooks { session: session.clone(), events, idle, waiter });
+        let hooks = Arc::new(Hooks { session: session.clone(), events, idle, waiter, wake_ups: Mutex::default() });
         while let Ok((stream, _)) = self.listener.accept().await {
             tokio::spawn(session.closed.clone().run_until_cancelled_owned(hooks.clone().converse(stream)));
         }
@@ -73,6 +76,7 @@ impl Hooks {
         let (mut hook, mut line) = (BufReader::new(stream), String::new());
         hook.read_line(&mut line).await?;
         let report: Report = serde_json::from_str(&line)?;
+        let may_wait = report.may_wait;
         let (reply, parcel) = tokio::select! {
             biased;
             answer = self.answer(report) => answer,
@@ -80,7 +84,10 @@ impl Hooks {
         };
         hook.write_all((serde_json::to_string(&reply)? + "\n").as_bytes()).await?;
         hook.read_u8().await?;
-        parcel.into_iter().for_each(Parcel::delivered);
+        match reply {
+            Reply::Wake(_) if may_wait => self.wake_ups.lock().extend(parcel),
+            _ => parcel.into_iter().for_each(Parcel::delivered),
+        }
         Ok(())
     }
 
@@ -92,6 +99,10 @@ impl Hooks {
         }
         _ = self.session.has_hooks.set(());
         let event = input["hook_event_name"].as_str().unwrap_or_default();
+        let wake_ups = std::mem::take(&mut *self.wake_ups.lock());
+        // A cleared session forgets what it held back, so that mail waits again.
+        let is_forgotten = event == "SessionStart" && input["source"] != "compact";
+        wake_ups.into_iter().rev().filter(|_| !is_forgotten).for_each(Parcel::delivered);
         match event {
             "UserPromptSubmit" => {
                 self.set_idle(false);

@@ -53,11 +53,7 @@ impl Mailbox {
     }
 
     /// Takes the oldest notices that `which` accepts: as many as fit `executor.maxOutputChars`, and at least one.
-    pub async fn take(&self, host: &Arc<Host>, which: impl Fn(&Notice) -> bool) -> Option<Parcel> {
-        self.take_within(host, usize::MAX, which).await
-    }
-
-    /// As `take`, for a way that passes only `limit` bytes. Of a longer notice it carries the start.
+    /// The way passes only `limit` bytes, so of a longer notice it carries the start.
     pub async fn take_within(&self, host: &Arc<Host>, limit: usize, which: impl Fn(&Notice) -> bool) -> Option<Parcel> {
         // With the store out of reach, a result is better given twice than withheld.
         _ = self.prune(host).await;

@@ -27,6 +27,9 @@ const INSTRUCTIONS: &str = "Use fabric_exec to run several agents at once, to ke
     tools: [\"read\", \"grep\", \"find\", \"ls\"].";
 /// The most that Claude Code accepts. Fabric cuts long output itself, and keeps the whole in a file.
 const CLAUDE_MAX_RESULT_CHARS: usize = 500_000;
+/// What fits the `output_token_limit` that setup gives Codex, which cuts the middle out of more.
+const CODEX_MAX_RESULT_BYTES: usize = 220_000;
+const LEAST_MAIL_BYTES: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -187,7 +190,10 @@ impl ServerHandler for Server {
         };
         // What the program held back is due now. If the store is out of reach, it comes with a later result.
         _ = session.host.deliver_waiting().await;
-        let parcel = session.client.mailbox.take(&session.host, |_| true).await;
+        let most = if kind(&context) == Kind::Codex { CODEX_MAX_RESULT_BYTES } else { CLAUDE_MAX_RESULT_CHARS };
+        let used: usize = result.content.iter().filter_map(|block| Some(block.as_text()?.text.len())).sum();
+        let room = most.saturating_sub(used).max(LEAST_MAIL_BYTES);
+        let parcel = session.client.mailbox.take_within(&session.host, room, |_| true).await;
         if let Some(parcel) = parcel.filter(|_| !context.ct.is_cancelled()) {
             result.content.push(ContentBlock::text(parcel.text()));
             self.enclosures.lock().insert(context.id, parcel);
