@@ -1,6 +1,7 @@
 // The namespaces, and what a call goes through before it leaves the guest.
 
 const ENVELOPED = ["pi.bash", "pi.write", "pi.edit"];
+const VERSIONED = ["mesh.put", "mesh.delete"];
 const WORKFLOW_HELPERS = ["workflow.agent", "workflow.parallel", "workflow.pipeline", "council.run", "rlm.query"];
 
 /** @param {string} message */
@@ -38,19 +39,29 @@ const envelopeGuard = (ref) =>
 export function create(core) {
   const namespaces = new Map();
 
-  /** @param {string} ref @param {any[]} args @returns {Promise<unknown>} */
-  async function invoke(ref, args) {
-    if (ref === "tools.call") return await callByRef(args[0]);
-    if (WORKFLOW_HELPERS.includes(ref)) return await callHelper(ref, args);
-    // JSON would make it null, and the write unconditional.
-    if (ref.startsWith("mesh.") && Number.isNaN(args[0]?.ifVersion ?? args[0]?.if_version ?? args[0]?.version)) {
-      throw invalid(`${ref}: ifVersion is NaN; an unwritten key has version 0`);
+  /**
+   * What a ref needs is settled once, since a loop may make thousands of calls.
+   * @param {string} ref
+   * @returns {(...args: any[]) => Promise<unknown>}
+   */
+  function action(ref) {
+    if (ref === "tools.call") return async (request) => await callByRef(request);
+    if (WORKFLOW_HELPERS.includes(ref)) return (...args) => callHelper(ref, args);
+    if (ref.startsWith("agents.")) {
+      return async (...args) => await core.send(ref, args.map((arg) => settleFunctions(ref, arg)));
     }
-    const result = await core.send(
-      ref,
-      ref.startsWith("agents.") ? args.map((arg) => settleFunctions(ref, arg)) : args,
-    );
-    return ENVELOPED.includes(ref) && result ? Object.setPrototypeOf(result, envelopeGuard(ref)) : result;
+    if (ENVELOPED.includes(ref)) {
+      return async (...args) => {
+        const result = await core.send(ref, args);
+        return result && Object.setPrototypeOf(result, envelopeGuard(ref));
+      };
+    }
+    if (!VERSIONED.includes(ref)) return (...args) => core.send(ref, args);
+    // JSON would make NaN null, and the write unconditional.
+    return (...args) =>
+      Number.isNaN(args[0]?.ifVersion ?? args[0]?.if_version ?? args[0]?.version)
+        ? Promise.reject(invalid(`${ref}: ifVersion is NaN; an unwritten key has version 0`))
+        : core.send(ref, args);
   }
 
   /** @param {{ ref?: unknown, args?: unknown }} request */
@@ -62,7 +73,7 @@ export function create(core) {
     }
     const [stranger] = Object.keys(others);
     if (stranger) throw invalid(`tools.call: unknown option \`${stranger}\`; put the action's arguments in \`args\``);
-    return invoke(ref, args === undefined ? [] : [args]);
+    return action(ref)(...(args === undefined ? [] : [args]));
   }
 
   /** @param {string} ref @param {unknown[]} args */
@@ -90,12 +101,6 @@ export function create(core) {
     if (when !== null) core.use("predicate").requireWhen(when, core.succeeded);
     return request;
   }
-
-  /** @param {string} ref @returns {(...args: unknown[]) => Promise<unknown>} */
-  const action =
-    (ref) =>
-    (...args) =>
-      invoke(ref, args);
 
   /** @param {string} name */
   function build(name) {
