@@ -90,7 +90,7 @@ test("fabric dashboard steers one child of another process and stops another", a
   await steerOneAndStopAnother(world, screen);
   assert.equal((await running).code, 0);
   screen.press("3");
-  assert.match(await screen.shows(/gamma +░+/, /\$0\.44 on mock\/a/), /✗ Review|! Review/);
+  await screen.shows(/gamma +░+/, /\$0\.44 on mock\/a/, /✗ Review|! Review/);
   assert.match(screen.text("-e"), /\[3[1-6]m/);
   screen.press("q");
   assert.equal(await until("the exit", () => world.file("status")), "0\n");
