@@ -362,8 +362,11 @@ test("a resume is refused when its directory is gone, and touches no other", asy
 });
 
 test("a string that is withheld as a credential is not in the trace either", async (world) => {
-  await world.run('await agent("hi"); print("using", π.password); await pi.bash("true --pass " + π.password);', "-s", "password=swordfish");
+  await world.run(`await agent("hi"); print("using", π.password); await pi.bash("true --pass " + π.password);
+    await workflow.configure({ description: π.password }); await workflow.phase(π.password); await tools.progress({ message: π.password });
+    await workflow.item({ id: "one", label: π.password }); await agents.run({ task: script({ status: 400, error: π.password }) });`, "-s", "password=swordfish");
   const [{ activity }] = sql(world, "SELECT activity FROM programs");
   assert.match(activity, /--pass \[redacted\]/);
+  assert.match(activity, /400: \[redacted\]/);
   assert.doesNotMatch(activity, /swordfish/);
 }, onSqlite);

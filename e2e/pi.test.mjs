@@ -440,12 +440,17 @@ test("an edit through Pi's tool leaves a Latin-1 file whole", async (t) => {
   assert.deepEqual(readFileSync(file), bytes);
 });
 
-test("Main is told of a spawned agent's end though a wait for it was given up", async (t) => {
-  const world = await ownWorld(t, { config: { agents: { runner: "native" } } });
-  const pi = await start(world);
-  const hold = { tool: "bash", args: { command: "until [ -e open ]; do sleep 0.05; done" } };
-  const { id } = await pi.agents.spawn({ task: script(hold, { say: "the late result" }) });
-  assert.ok((await pi.exec(`void agents.wait({ id: "${id}" }); await agents.status({ id: "${id}" }); await pi.bash("true"); throw new Error("enough");`)).isError);
-  put(join(world.project, "open"), "");
-  await until("the notice", async () => (await pi.heard("the late result")).length === 1);
-});
+for (const ending of ["throw", "return"]) {
+  test(`waits that lost a race do not hold up a ${ending}, and Main is told of the agent's end`, async (t) => {
+    const world = await ownWorld(t, { config: { agents: { runner: "native" } } });
+    const pi = await start(world);
+    const hold = { tool: "bash", args: { command: "until [ -e open ]; do sleep 0.05; done" } };
+    const { id } = await pi.agents.spawn({ task: script(hold, { say: "the late result" }) });
+    const { isError, text } = await pi.exec(`const waits = [agents.wait({ id: "${id}" }), mesh.wait({ topic: "never" }), workflow.ask({ question: "Now?" })];
+      ${ending} await Promise.race([...waits, pi.bash("true").then(() => "enough")]);`);
+    assert.deepEqual([Boolean(isError), text.includes("enough")], [ending === "throw", true]);
+    await until("the question to close", async () => (await world.fabric(["answer", "--json"])).stdout.trim() === "[]");
+    put(join(world.project, "open"), "");
+    await until("the notice", async () => (await pi.heard("the late result")).length === 1);
+  });
+}

@@ -20,7 +20,7 @@ const work = (tag, rounds) => `${PRELUDE} for (let i = 0; i < ${rounds}; i++) {
   await mesh.put({ key: "soak/" + name, value: i, ifVersion: 0 }); print("put " + name);
   await agents.tell({ id: "clerk", message: "letter " + name + "." }).then(() => print("told " + name), () => {});
   const steps = [[{ say: "ok" }], [{ status: 400 }], [{ tool: "bash", args: { command: "sleep 600 >/dev/null 2>&1 &" } }, { say: "ok" }]][i % 3];
-  const { id, status } = await agents.run({ task: "task " + name + " " + script(...steps) }); print("ran " + id + " " + status);
+  const { id, status } = await agents.run({ name, task: "task " + name + " " + script(...steps) }); print("ran", id, status, name);
 }`;
 
 const readProc = (pid, file) => { try { return readFileSync(`/proc/${pid}/${file}`, "utf8"); } catch { return ""; } };
@@ -38,13 +38,19 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
   const launch = () => world.fabric(["run", "-e", work(`c${started++}`, 1e6)]);
   const inPi = async () => printed.push((await pi.call("fabric_exec", { code: work(`p${started++}`, 3) })).text);
   const lastReply = () => value('return (await mesh.read({ topic: "fabric.actor.output", limit: 1 }))[0]?.sequence ?? 0;');
-  let paid = 0;
-  // Taken as they come, since each holds the actor's whole conversation.
-  const countPaid = () => (paid += world.model.requests.splice(0).filter(({ turns }) => !turns.at(-1).text.includes("status%22%3A400")).length);
+  // The provider's bill, in replies by payer. Requests are taken as they come, since the actor's hold its whole conversation.
+  const bill = new Map();
+  const addToBill = (payer, replies) => bill.set(payer, (bill.get(payer) ?? 0) + replies);
+  const countPaid = () => {
+    for (const { turns, body } of world.model.requests.splice(0)) {
+      const payer = turns.find(({ role }) => role === "user").text.match(/^task (\S+) /)?.[1] ?? (body.tools?.length ? "main" : "clerk");
+      if (!turns.at(-1).text.includes("status%22%3A400")) addToBill(payer, 1);
+    }
+  };
   await inPi();
   const before = footprint();
   for (let i = 0; i < COMMANDS; i++) live.push(launch());
-  let replyAtLastKill = 0;
+  let [replyAtLastKill, actorKills] = [0, 0];
   for (let kills = 0; kills < KILLS; ) {
     await sleep(random(300));
     countPaid();
@@ -66,6 +72,7 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
         for (const pid of residents) { try { process.kill(pid, signal); } catch { /* it has just ended */ } }
       }
       replyAtLastKill = await lastReply();
+      actorKills++;
       kills++;
     }
   }
@@ -90,10 +97,14 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
     if ((await agents.status({ id })).status !== status) wrong.push(id); return wrong;`;
   assert.deepEqual(JSON.parse((await world.fabric(["run", "--json", "-"], { input: check })).stdout).value, []);
 
-  // A killed host takes the replies of its last moments with it: those in flight, and those of one unsaved batch.
-  const counted = (await command(world, "cost")).value.reduce((sum, { usage }) => sum + usage.cost, 0);
-  const uncounted = countPaid() - Math.round(((await pi.send({ type: "get_session_stats" })).assistantMessages * REPLY_COST + counted) / REPLY_COST);
-  assert.ok(uncounted >= 0 && uncounted <= 2 * (KILLS + COMMANDS), `${uncounted} replies are not counted`);
+  // Costs are the provider's, payer by payer, but for the one request that was under way at a kill.
+  countPaid();
+  addToBill("main", -(await pi.send({ type: "get_session_stats" })).assistantMessages);
+  for (const { name, usage } of (await command(world, "cost", "--by", "run")).value) addToBill(name, -Math.round(usage.cost / REPLY_COST));
+  const ended = new Set(["main", ...outcomes.map(([, , name]) => name)]);
+  const killsOf = (payer) => (payer === "clerk" ? actorKills : ended.has(payer) ? 0 : 1);
+  assert.deepEqual([...bill].filter(([payer, owed]) => owed < 0 || owed > killsOf(payer)), []);
+  const uncounted = bill.values().reduce((sum, owed) => sum + owed);
 
   assert.ok(after[0] <= before[0] + 8 && after[1] <= before[1] + 30, `descriptors and MB went from ${before} to ${after}`);
   await pi.agents.remove({ id: "clerk" });

@@ -29,8 +29,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let tools = tools.map(|tool| ToolDefinition::deserialize(&tool["function"]).map(Arc::new));
     let tools = tools.collect::<Result<Vec<_>, _>>()?;
     let config = OpenAIConfig::with_key(&Dialect::gateway("compatible", "", ""), "none").with_base_url(url);
-    let http =
-        rig_reqwest::ReqwestClient::from(fabric_tools::http_client(Duration::MAX).map_err(|fault| fault.message)?);
+    let http = fabric_native::Streams(fabric_tools::http_client(Duration::MAX).map_err(|fault| fault.message)?);
     let model = Arc::new(Model::new(config.chat("a"), http).with_idle_timeout(None));
 
     let mut conversations = tokio::task::JoinSet::new();

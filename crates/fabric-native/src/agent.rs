@@ -100,14 +100,15 @@ impl Agent {
         let (mut retries, mut overflows, mut omission) = (0, 0, None);
         loop {
             self.prepare().await?;
-            let Fault { kind, message, retry_after, may_be_images } = match self.request(omission.as_ref()).await {
-                Ok(reply) => {
-                    // Only now are the images known to be the cause. If the file misses this, it is found out again.
-                    _ = omission.map(|omission| self.history.omit(&omission));
-                    return Ok(reply);
-                }
-                Err(fault) => fault,
-            };
+            let Fault { kind, message, retry_after, may_be_images, is_refused } =
+                match self.request(omission.as_ref()).await {
+                    Ok(reply) => {
+                        // Only now are the images known to be the cause. If the file misses this, it is found out again.
+                        _ = omission.map(|omission| self.history.omit(&omission));
+                        return Ok(reply);
+                    }
+                    Err(fault) => fault,
+                };
             let may_omit = may_be_images && self.endpoint.model.sees_images();
             let wider = may_omit.then(|| self.history.wider_omission(omission.as_ref(), &message)).flatten();
             match kind {
@@ -134,6 +135,7 @@ impl Agent {
                     self.link.emit(RunEvent::Retrying { cause: message, delay, rate_limited }).await;
                     tokio::time::sleep(delay).await;
                 }
+                _ if is_refused => return Err(self.failure(FailureKind::Refused, &message)),
                 FaultKind::Schema | FaultKind::Final => return Err(self.failure(FailureKind::Request, &message)),
             }
         }

@@ -21,6 +21,7 @@ use fabric_api::{Model, Result, bail};
 use fabric_runners::{Backend, Conversation, Launch, Recursion, Supervisor};
 
 use crate::agent::Agent;
+pub use crate::client::Streams;
 use crate::conversation::NativeConversation;
 use crate::files::Files;
 use crate::history::History;

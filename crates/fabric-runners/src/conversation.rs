@@ -170,6 +170,8 @@ pub struct Failure {
 pub enum FailureKind {
     /// The provider's rate or usage limit, with when it lifts if the provider said. The conversation can go on.
     RateLimited(Option<Duration>),
+    /// The provider refuses what the request holds (HTTP 400 or 422), and would again. The conversation can go on.
+    Refused,
     /// Any other error of a request. The conversation can go on.
     Request,
     /// The child is gone, or speaks no protocol.

@@ -18,11 +18,20 @@ static DELAY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// The status comes first, or in brackets after the provider's name. Google's errors are JSON.
+static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?-u)^(?:[A-Za-z ]+\()?(?:400|422)\b|^\{[ -~\n]{0,80}"code\\?": ?(?:400|422)\b"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
 impl Failure {
     /// A failed model request, classed by what the provider said.
     pub(crate) fn of_request(message: String) -> Self {
-        let kind =
-            if is_rate_limit(&message) { FailureKind::RateLimited(delay(&message)) } else { FailureKind::Request };
+        let kind = match () {
+            () if is_rate_limit(&message) => FailureKind::RateLimited(delay(&message)),
+            () if REFUSAL.is_match(&message) => FailureKind::Refused,
+            () => FailureKind::Request,
+        };
         Self { message, kind }
     }
 }
@@ -59,7 +68,10 @@ mod tests {
             (r#"429: {"type":"api_error","message":"slow down"}"#, limited(None)),
             ("You have hit your usage limit. Try again in ~12 min.", limited(Some(720))),
             ("Rate limit reached. Please retry after 20s", limited(Some(20))),
-            ("400 prompt is too long: 214290 tokens", FailureKind::Request),
+            ("400 prompt is too long: 214290 tokens", FailureKind::Refused),
+            ("OpenAI API error (422): no", FailureKind::Refused),
+            (r#"{"error":{"message":"{\n  \"error\": {\n    \"code\": 400,"#, FailureKind::Refused),
+            ("502: upstream 10.0.0.1:400 gave up after 422 ms", FailureKind::Request),
             ("503 overloaded, try again in 5s", FailureKind::Request),
         ] {
             assert_eq!(Failure::of_request(message.into()).kind, kind, "{message}");

@@ -39,13 +39,6 @@ fn head(row: &Row) -> Result<JournalHead> {
 }
 
 impl Store {
-    /// Has a project's programs follow it to another name.
-    pub async fn rename_project(&self, from: &str, to: &str) -> Result<()> {
-        let tx = self.begin().await?;
-        tx.execute("UPDATE journals SET project = ?2 WHERE project = ?1", params![from, to]).await?;
-        tx.commit().await
-    }
-
     /// Up to two journals whose ids start with `prefix`.
     pub async fn journals_by_prefix(&self, prefix: &str) -> Result<Vec<JournalHead>> {
         let sql = "SELECT id, project, owner_id, host_id, attempt, digest, used_at FROM journals

@@ -15,7 +15,6 @@ mod search;
 mod testing;
 mod toolbox;
 
-pub use edit::replace_all_as_edits;
 pub use http::http_client;
 pub use read::{FileContent, split_cut_read};
 pub use toolbox::{Toolbox, resolve};

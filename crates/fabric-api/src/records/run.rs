@@ -1,5 +1,8 @@
 use super::prelude::*;
 
+/// Starts the key of each model of the `claude` runner.
+pub const CLAUDE_PREFIX: &str = "claude/";
+
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Runner {

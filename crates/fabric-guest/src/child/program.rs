@@ -1,9 +1,11 @@
 //! One program from its check to its end: the functions that the prelude builds on, and the event loop.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 
-use fabric_api::{Result, text};
+use fabric_api::actions::{agents, mesh, workflow};
+use fabric_api::{Action, Result, text};
 use rquickjs::promise::PromiseState;
 use rquickjs::{Ctx, Exception, Function, Object, Persistent, Promise, Value};
 
@@ -18,6 +20,9 @@ use crate::limits::{CALLS_IN_FLIGHT, DEFAULT_MEMORY, MIB, PRINTED_BYTES, REPORTE
 use crate::vigil::Vigil;
 use crate::wire::{FromGuest, Program, ToGuest};
 
+/// Calls that do no work, and may never end. They are what loses a race with a timer.
+const WAITS: [&str; 3] = [agents::Wait::NAME, mesh::Wait::NAME, workflow::Ask::NAME];
+
 struct State {
     link: Link,
     compiled: Rc<Compiled>,
@@ -25,6 +30,8 @@ struct State {
     random: Random,
     timers: Timers,
     in_flight: usize,
+    /// The calls in flight that are among [`WAITS`].
+    waits: HashSet<u32>,
     printed: usize,
     /// What `core.js` gives the event loop.
     hooks: Option<Persistent<Object<'static>>>,
@@ -38,9 +45,14 @@ impl State {
         }
         let arguments = json::admit(arguments).map_err(|cause| format!("cannot send this argument: {cause}"))?;
         self.report_clock();
+        self.waits.extend(WAITS.contains(&&*reference).then_some(id));
         self.link.send(&FromGuest::Call { id, reference, arguments });
         self.in_flight += 1;
         Ok(())
+    }
+
+    fn only_waits(&self) -> bool {
+        self.in_flight == self.waits.len()
     }
 
     fn set_timer(&mut self, id: u32, delay_ms: f64) {
@@ -81,6 +93,7 @@ impl Stage {
             random: Random::default(),
             timers: Timers::default(),
             in_flight: 0,
+            waits: HashSet::new(),
             printed: 0,
             hooks: None,
         }));
@@ -144,11 +157,12 @@ impl Stage {
         };
         run_jobs()?;
         while main.state() != PromiseState::Rejected {
-            // Once the program has returned, its calls are waited for but its timers are not.
+            // Once the program has returned, its work is waited for, but its timers and waits are not.
             let is_running = || main.state() == PromiseState::Pending;
             let next_timer = self.state.borrow().timers.next_due().filter(|_| is_running());
             let message = match next_timer {
                 Some(due) => link.receive_until(due),
+                None if !is_running() && self.state.borrow().only_waits() => break,
                 None if self.state.borrow().in_flight == 1 => Some(link.receive_reply(&mut vigil)),
                 None if self.state.borrow().in_flight > 1 => Some(link.receive()),
                 None if self.state.borrow().timers.holds_any() && is_running() => Some(link.receive()),
@@ -169,6 +183,7 @@ impl Stage {
                     Err(error) => reject.call((id, error.message, text::word(&error.kind)))?,
                 };
                 self.state.borrow_mut().in_flight -= usize::from(was_in_flight);
+                self.state.borrow_mut().waits.remove(&id);
                 run_jobs()?;
             }
             let due = self.state.borrow_mut().timers.pop_due();

@@ -8,6 +8,7 @@ use fabric_api::actions::agents;
 use fabric_api::settings::GuidanceTarget;
 use fabric_api::text::word;
 use fabric_api::{ActorDefinition, Binding, ResponseMode, Result, RunRecord, RunStatus, Runner, error};
+use fabric_runners::FailureKind;
 use fabric_store::{Begun, Mail, Origin, StoredActor};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -148,7 +149,9 @@ impl Worker {
         plan.activation = Some(Activation { actor, log, transcript, slot: slot.clone() });
         let checkpoint = Checkpoint::of(files.context());
         let mut record = self.attend(runs::start(&parent, plan, false).await?, begun).await;
-        if let Err(fault) = checkpoint.roll_back_if_refused(&record) {
+        let Slot { conversation, failure } = std::mem::take(&mut *slot.lock());
+        let is_refused = failure == Some(FailureKind::Refused) && record.turns == 0 && runner != Runner::Claude;
+        if is_refused && let Err(fault) = checkpoint.roll_back() {
             host.front
                 .warn(&format!("{} still holds a message that its provider refuses: {fault}", record.handle.name));
         }
@@ -160,7 +163,6 @@ impl Worker {
         if let Err(fault) = self.send_conversation(runner).await {
             host.front.warn(&format!("other machines lack the last turns of {}: {fault}", record.handle.name));
         }
-        let Slot { conversation, crashed } = std::mem::take(&mut *slot.lock());
         if let Some(conversation) = conversation {
             let kept = Kept { conversation, launch, idle_since: (runner != Runner::Native).then(Instant::now) };
             let max = parent.settings.agents.max_concurrent.max(MIN_WARM_PROCESSES);
@@ -168,7 +170,7 @@ impl Worker {
                 host.actors.tasks.spawn(evicted.conversation.close());
             }
         }
-        Ok((record, crashed))
+        Ok((record, failure == Some(FailureKind::Crashed)))
     }
 
     async fn plan(&mut self, begun: &Begun, view: &View) -> Result<(Call, Plan)> {

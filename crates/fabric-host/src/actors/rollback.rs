@@ -5,8 +5,6 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use fabric_api::{RunRecord, RunStatus, Runner};
-
 /// A conversation's file before an activation. Pi and the native runner only append to it.
 pub(super) struct Checkpoint(PathBuf, Option<Metadata>);
 
@@ -16,15 +14,8 @@ impl Checkpoint {
         Self(file, before)
     }
 
-    /// For a run that has ended, and with a failure has closed its conversation.
-    pub fn roll_back_if_refused(self, run: &RunRecord) -> io::Result<()> {
-        let mut words = run.error.iter().flat_map(|error| error.split(|c: char| !c.is_alphanumeric()));
-        let is_refused = run.handle.status == RunStatus::Failed
-            && run.turns == 0
-            && words.any(|word| ["400", "422"].contains(&word));
-        if !is_refused || run.handle.runner == Runner::Claude {
-            return Ok(());
-        }
+    /// For a conversation that is closed.
+    pub fn roll_back(self) -> io::Result<()> {
         match (self.1, self.0.metadata()) {
             (None, Ok(_)) => fs::remove_file(&self.0),
             (Some(before), Ok(now)) if before.ino() == now.ino() && before.len() < now.len() => {

@@ -24,11 +24,6 @@ const SHOWN_CHARS: usize = 400;
 /// The arguments that best say what a call is about.
 const SUBJECTS: [&str; 10] = ["command", "pattern", "path", "name", "task", "topic", "key", "id", "tool", "question"];
 
-/// The start of a text, fit to be stored and shown.
-fn excerpt(text: &str) -> String {
-    clip(&redact(head(text, 4 * SHOWN_CHARS)), SHOWN_CHARS).into()
-}
-
 /// What a call is about.
 fn subject(arguments: &Value) -> &str {
     SUBJECTS.iter().find_map(|key| arguments[key].as_str()).unwrap_or_default()
@@ -42,10 +37,15 @@ fn push_bounded<T>(list: &mut Vec<T>, item: T, kept: usize) {
 }
 
 impl Program {
-    /// The start of a text, without the program's own credentials either.
+    /// The start of a text, fit to be stored and shown.
     pub(super) fn excerpt(&self, text: &str) -> String {
         let (state, start) = (self.state.lock(), head(text, 4 * SHOWN_CHARS));
-        excerpt(&state.secrets.iter().fold(start.to_owned(), |text, secret| text.replace(secret, REDACTED)))
+        let hidden = state.secrets.iter().fold(start.to_owned(), |text, secret| text.replace(secret, REDACTED));
+        clip(&redact(&hidden), SHOWN_CHARS).into()
+    }
+
+    fn shown(&self, text: &Option<String>) -> Option<String> {
+        text.as_deref().map(|text| self.excerpt(text))
     }
 
     pub(crate) fn subject(&self, arguments: &Value) -> String {
@@ -123,8 +123,8 @@ impl Trace<'_> {
     pub fn finish_run(mut self, result: &Result<RunRecord>) {
         self.error = match result {
             Ok(RunRecord { handle, error, .. }) => (handle.status.has_ended() && handle.status != RunStatus::Completed)
-                .then(|| excerpt(error.as_ref().unwrap_or(&word(&handle.status)))),
-            Err(error) => Some(excerpt(&error.message)),
+                .then(|| self.program.excerpt(error.as_ref().unwrap_or(&word(&handle.status)))),
+            Err(error) => Some(self.program.excerpt(&error.message)),
         };
     }
 }
@@ -145,15 +145,13 @@ impl Call {
     }
 }
 
-fn shown(text: &Option<String>) -> Option<String> {
-    text.as_deref().map(excerpt)
-}
-
 impl Perform for Configure {
     async fn perform(self, call: &Call) -> Result<Self> {
-        Ok(call.program()?.note(|activity| {
-            activity.name = shown(&self.name).or(activity.name.take());
-            activity.description = shown(&self.description).or(activity.description.take());
+        let program = call.program()?;
+        let (name, description) = (program.shown(&self.name), program.shown(&self.description));
+        Ok(program.note(|activity| {
+            activity.name = name.or(activity.name.take());
+            activity.description = description.or(activity.description.take());
             Self { name: activity.name.clone(), description: activity.description.clone() }
         }))
     }
@@ -161,9 +159,10 @@ impl Perform for Configure {
 
 impl Perform for Phase {
     async fn perform(self, call: &Call) -> Result<PhaseMark> {
-        let phase =
-            Self { name: excerpt(&self.name), id: shown(&self.id), description: shown(&self.description), ..self };
-        call.program()?.note(|activity| {
+        let program = call.program()?;
+        let (id, description) = (program.shown(&self.id), program.shown(&self.description));
+        let phase = Self { name: program.excerpt(&self.name), id, description, ..self };
+        program.note(|activity| {
             let index = activity.phases.len();
             if index == MAX_PHASES {
                 bail!(
@@ -182,12 +181,12 @@ impl Perform for Item {
         let program = call.program()?;
         self.status.get_or_insert(ItemStatus::Running);
         let mut item = Self {
-            id: excerpt(&self.id),
-            label: excerpt(&self.label),
-            phase: shown(&self.phase),
-            detail: shown(&self.detail),
-            kind: shown(&self.kind),
-            current: shown(&self.current),
+            id: program.excerpt(&self.id),
+            label: program.excerpt(&self.label),
+            phase: program.shown(&self.phase),
+            detail: program.shown(&self.detail),
+            kind: program.shown(&self.kind),
+            current: program.shown(&self.current),
             data: None,
             ..self
         };
@@ -223,7 +222,8 @@ impl Perform for Event {
 
 impl Perform for Progress {
     async fn perform(self, call: &Call) -> Result<()> {
-        call.program()?.update(|activity| activity.progress = Some(excerpt(&self.message)));
+        let progress = call.program()?.excerpt(&self.message);
+        call.program()?.update(|activity| activity.progress = Some(progress));
         Ok(())
     }
 }

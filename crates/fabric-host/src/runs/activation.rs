@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fabric_api::{Identity, Result};
-use fabric_runners::{Conversation, STRUCTURED_OUTPUT};
+use fabric_runners::{Conversation, FailureKind, STRUCTURED_OUTPUT};
 use parking_lot::Mutex;
 
 use super::driver::Driver;
@@ -24,8 +24,8 @@ pub(crate) struct Activation {
 pub(crate) struct Slot {
     /// An idle conversation, with the launch settings of the run but perhaps another model.
     pub conversation: Option<Box<dyn Conversation>>,
-    /// Whether the child died under the run.
-    pub crashed: bool,
+    /// How the child's last turn failed.
+    pub failure: Option<FailureKind>,
 }
 
 impl Driver {
@@ -46,8 +46,8 @@ impl Driver {
         }
     }
 
-    pub fn note_crash(&self) {
-        self.plan.activation.iter().for_each(|activation| activation.slot.lock().crashed = true);
+    pub fn note_failure(&self, kind: FailureKind) {
+        self.plan.activation.iter().for_each(|activation| activation.slot.lock().failure = Some(kind));
     }
 
     /// A tool is real work, so what the actor sends afterwards is no part of an idle loop. Answering is not.

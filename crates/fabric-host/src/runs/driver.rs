@@ -119,7 +119,7 @@ fn entry(call: &Call, plan: &Plan, record: &RunRecord) -> Participant {
 
 impl Driver {
     /// From here on the run is live in this host.
-    pub fn new(call: &Call, plan: Plan, run: Run, inbox: Inbox) -> Self {
+    pub fn new(call: &Call, plan: Plan, run: Run, inbox: Inbox) -> Box<Self> {
         let host = &call.host;
         if plan.activation.is_none() {
             host.runs.live.lock().insert(run.id().into(), run.clone());
@@ -130,10 +130,10 @@ impl Driver {
         };
         let (queues, place, pane, conversation) = Default::default();
         let call = Call { forwarded: false, ..call.clone() };
-        Self { call, plan, run, inbox, queues, log, place, pane, conversation }
+        Box::new(Self { call, plan, run, inbox, queues, log, place, pane, conversation })
     }
 
-    pub async fn drive(mut self) {
+    pub async fn drive(mut self: Box<Self>) {
         let (run, _duty) = (self.run.clone(), self.call.host.duty());
         let result = run.0.stopped.run_until_cancelled(self.work()).await.unwrap_or_else(|| Err(run.stop_error()));
         Box::pin(self.end(result)).await;

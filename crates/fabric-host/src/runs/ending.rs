@@ -22,7 +22,7 @@ impl Host {
 
 impl Driver {
     /// Nobody sees the outcome before the child's processes are gone, its work is committed and its cost is stored.
-    pub async fn end(mut self, result: Result<Option<Value>>) {
+    pub async fn end(mut self: Box<Self>, result: Result<Option<Value>>) {
         self.close_inbox();
         let goes_on = result.is_ok() && self.plan.activation.is_some();
         if goes_on {

@@ -1,13 +1,11 @@
 //! Which runner and which model a request means. A model that cannot be placed is an error, never a near match.
 
 use fabric_api::text::{suggest, word};
-use fabric_api::{Model, Result, Runner, bail};
+use fabric_api::{CLAUDE_PREFIX, Model, Result, Runner, bail};
 use fabric_runners::is_installed;
 
 use super::backends::PI_BINARY;
 use crate::dispatch::Call;
-
-const CLAUDE_PREFIX: &str = "claude/";
 
 impl Call {
     /// The runner of a request that names none.

@@ -1,5 +1,6 @@
 //! A commit costs more than its rows, so the runs of a fan-out are stored together.
 
+use std::collections::LinkedList;
 use std::sync::Arc;
 
 use fabric_api::{Result, RunStatus, error};
@@ -16,7 +17,7 @@ const BATCH: usize = 50;
 
 #[derive(Default)]
 pub(super) struct Starts {
-    waiting: Mutex<Vec<Start>>,
+    waiting: Mutex<LinkedList<Start>>,
     turn: tokio::sync::Mutex<()>,
 }
 
@@ -43,7 +44,7 @@ pub(super) async fn create(host: &Arc<Host>, new: NewRun<'_>) -> Result<()> {
         if waiting.len().is_multiple_of(BATCH) {
             host.spawn(store_some(host.clone(), store.clone()));
         }
-        waiting.push(Start { run, announce, again, job, stored });
+        waiting.push_back(Start { run, announce, again, job, stored });
     }
     answer.await.unwrap_or_else(|_| Err(error!(Cancelled, "the session ended before this agent could start")))
 }
@@ -53,8 +54,7 @@ async fn store_some(host: Arc<Host>, store: Store) -> Result<()> {
     let _turn = starts.turn.lock().await;
     let mut batch: Vec<Start> = {
         let mut waiting = starts.waiting.lock();
-        let count = waiting.len().min(BATCH);
-        waiting.drain(..count).filter(|start| !start.stored.is_closed()).collect()
+        std::iter::from_fn(|| waiting.pop_front()).take(BATCH).filter(|start| !start.stored.is_closed()).collect()
     };
     if batch.is_empty() {
         return Ok(());

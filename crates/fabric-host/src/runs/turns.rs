@@ -28,11 +28,10 @@ impl Driver {
         let mut prompt = self.opening();
         loop {
             let settled = self.turn(prompt).await;
-            if matches!(
-                settled,
-                Ok(Err(Failure { kind: FailureKind::Crashed, .. })) | Err(Error { kind: ErrorKind::Failed, .. })
-            ) {
-                self.note_crash();
+            match &settled {
+                Ok(Err(failure)) => self.note_failure(failure.kind),
+                Err(Error { kind: ErrorKind::Failed, .. }) => self.note_failure(FailureKind::Crashed),
+                _ => {}
             }
             let enforced = match settled? {
                 Ok(enforced) => enforced,
@@ -177,6 +176,9 @@ impl Driver {
                         record.text = text;
                     }
                 });
+                if calls_tools {
+                    Box::pin(self.store_cost()).await;
+                }
             }
             RunEvent::Spent(usage) => self.charge(usage),
             RunEvent::ToolStarted { id, name, args } => {
@@ -225,6 +227,13 @@ impl Driver {
             }
         }
         Ok(None)
+    }
+
+    /// Comes before the next request, so that a killed host loses the cost of the last one at most.
+    async fn store_cost(&mut self) {
+        let host = &self.call.host;
+        // What fails is saved with a later batch.
+        _ = async { host.recorder.save(host.store().await?).await }.await;
     }
 
     /// Asked before each request after the first, so a child overshoots by one request at most.

@@ -100,14 +100,7 @@ impl SessionTools<'_> {
     }
 
     pub async fn edit(self, edit: Edit) -> Result<Envelope> {
-        let mut edits = edit.replacements()?;
-        self.call.toolbox().check_is_utf8(&edit.path)?;
-        if edits.iter().any(|edit| edit.all == Some(true)) {
-            let text = tokio::fs::read_to_string(self.call.toolbox().resolve(&edit.path)).await;
-            let text = text.map_err(|fault| fabric_api::Error::from(fault).context(&edit.path))?;
-            edits = fabric_tools::replace_all_as_edits(&edit.path, &text, &edits)?;
-        }
-        edits.iter_mut().for_each(|edit| edit.all = None);
+        let edits = self.call.toolbox().edits_for_pi(&edit).await?;
         Ok(self.succeed("edit", json!({ "path": edit.path, "edits": edits })).await?.envelope())
     }
 }

@@ -17,7 +17,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Driver {
     /// Takes the place of `drive`.
-    pub async fn follow(mut self, mut news: News) {
+    pub async fn follow(mut self: Box<Self>, mut news: News) {
         let (host, _duty) = (self.call.host.clone(), self.call.host.duty());
         let run = match self.accompany(&mut news).await {
             Ok(run) => run,

@@ -48,9 +48,8 @@ impl Host {
                     bail!(Refused, "{} ({}) still uses the SQLite store; end it, then copy", who.name, who.id);
                 }
             }
-            let rows = source.copy_into(&target).await?;
-            target.rename_project(&self.config.project().root.display().to_string(), &self.project_name()?).await?;
-            Ok(rows)
+            let root = self.config.project().root.display().to_string();
+            source.copy_into(&target, &root, &self.project_name()?).await
         };
         let copied = copying.await;
         tokio::join!(source.close(), target.close());

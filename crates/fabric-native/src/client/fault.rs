@@ -46,11 +46,13 @@ pub struct Fault {
     pub retry_after: Option<Duration>,
     /// Whether the request might pass without its images. Not every provider names them as the cause.
     pub may_be_images: bool,
+    /// Whether the provider found fault with what the request holds.
+    pub is_refused: bool,
 }
 
 impl Fault {
     pub fn new(kind: FaultKind, message: String) -> Self {
-        Self { kind, may_be_images: mentions(&message, &["image"]), message, retry_after: None }
+        Self { kind, may_be_images: mentions(&message, &["image"]), message, retry_after: None, is_refused: false }
     }
 
     pub(super) fn of(error: &ProviderError, secrets: &[String], silence: Duration) -> Self {
@@ -89,7 +91,7 @@ impl Fault {
             None => said,
         };
         let header = |name: &str| response.headers.as_ref()?.get(name)?.to_str().ok();
-        Self { kind, message, retry_after: retry_after(header, &body), may_be_images }
+        Self { kind, message, retry_after: retry_after(header, &body), may_be_images, is_refused }
     }
 
     pub(super) fn of_stop(reason: &str, secrets: &[String]) -> Self {

@@ -3,6 +3,7 @@
 mod body;
 mod fault;
 mod patience;
+mod streams;
 mod wire;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use rig_core::completion::{CompletionRequest, CompletionResponse, ToolDefinition
 use rig_core::message::Message;
 use serde_json::Value;
 
+pub use self::streams::Streams;
 use self::wire::Connection;
 use crate::models::Definition;
 
@@ -79,7 +81,10 @@ impl Endpoint {
 
     /// The cost of a reply from a server that reports none, going by sizes, so that a budget still holds.
     pub fn estimate(&self, input: u64, output: u64) -> Usage {
-        let usage = Usage { input, output, ..Usage::default() };
+        self.priced(Usage { input, output, ..Usage::default() })
+    }
+
+    fn priced(&self, usage: Usage) -> Usage {
         Usage { cost: self.model.cost.as_ref().map_or(0.0, |price| price.of(&usage)), ..usage }
     }
 
@@ -91,8 +96,9 @@ impl Endpoint {
         let usage = Usage { input, output: reported.output_tokens.unwrap_or(0), cache_read, cache_write, cost: 0.0 };
         // A cost in all its parts is no bill but rig's estimate, from prices older than ours.
         let billed = reported.cost.as_ref().filter(|cost| cost.cache_write.is_none() || self.model.cost.is_none());
-        let billed = billed.filter(|_| !self.model.own_price).map(|cost| cost.total);
-        Usage { cost: billed.or_else(|| Some(self.model.cost.as_ref()?.of(&usage))).unwrap_or(0.0), ..usage }
+        billed
+            .filter(|_| !self.model.own_price)
+            .map_or_else(|| self.priced(usage), |cost| Usage { cost: cost.total, ..usage })
     }
 
     async fn connect(&self) -> fabric_api::Result<Arc<Connection>> {

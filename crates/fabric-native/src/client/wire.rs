@@ -15,9 +15,9 @@ use rig_core::providers::openai::responses_api::wire::Responses;
 use rig_core::providers::openai::wire as openai;
 use rig_core::wire::{Encoded, Wire, WireFrame};
 use rig_core::{DynModel, Model};
-use rig_reqwest::ReqwestClient;
 
-use crate::models::{Api, Definition, secret};
+use super::Streams;
+use crate::models::{Api, Definition, library_facts, secret};
 
 /// Shorter values are placeholders such as `none`, and hiding them would garble messages.
 const SHORTEST_SECRET: usize = 8;
@@ -48,15 +48,15 @@ impl Connection {
         let uri = format!("{base_url}/models/{}:streamGenerateContent?alt=sse", model.id);
         let uri = (model.api == Api::Gemini).then(|| uri.parse()).transpose();
         let route = Route {
-            http: fabric_tools::http_client(silence)?.into(),
+            http: Streams(fabric_tools::http_client(silence)?),
             uri: uri.map_err(|cause| error!(Invalid, "`baseUrl` and the model's id make no URL: {cause}"))?,
             headers: Arc::new(header_map(&headers)?),
         };
-        let id = model.id.as_str();
+        let (id, facts) = (model.id.as_str(), library_facts(&model.provider, &model.id));
         let model = match model.api {
             Api::Anthropic => route.carry(messages(model, base_url, key)),
-            Api::Completions => route.carry(openai_config(model, base_url, key).chat(id)),
-            Api::Responses => route.carry(Responses::new(openai_config(model, base_url, key), id)),
+            Api::Completions => route.carry(openai_config(model, base_url, key).chat(id).with_facts(facts)),
+            Api::Responses => route.carry(Responses::new(openai_config(model, base_url, key), id).with_facts(facts)),
             Api::Gemini => route.carry(GenerateContent::new(GeminiConfig::new(key), id)),
         };
         Ok(Self { model, secrets })
@@ -117,7 +117,7 @@ fn openai_config(model: &Definition, base_url: &str, key: String) -> OpenAIConfi
 /// Adds the user's headers to rig's requests.
 #[derive(Clone)]
 struct Route {
-    http: ReqwestClient,
+    http: Streams,
     uri: Option<Uri>,
     headers: Arc<HeaderMap>,
 }

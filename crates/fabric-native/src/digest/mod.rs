@@ -10,10 +10,10 @@ mod layout;
 #[cfg(test)]
 mod tests;
 
-use fabric_api::text::GAP;
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use fabric_api::text::GAP;
 use serde_json::{Map, Value};
 
 pub use self::facts::subject;

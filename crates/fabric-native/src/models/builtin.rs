@@ -1,7 +1,7 @@
 //! The providers that a key variable alone makes usable, and what is known of their models.
 //! Both are given in the shape of `models.json`, so that the user's file is simply laid over them.
 
-use rig_core::catalog::{self, ChatTools, ModelSpec};
+use rig_core::catalog::{self, ChatTools, ModelFacts, ModelSpec};
 use rig_core::providers::registry::ProviderId;
 use serde_json::{Map, Value, json};
 
@@ -117,7 +117,22 @@ fn vendor<'a>(provider: &'a str, api: &str) -> Option<&'a str> {
 }
 
 fn spec(vendor: Option<&str>, id: &str) -> Option<&'static ModelSpec> {
-    catalog::Catalog::builtin().get_exact(ProviderId::catalog(vendor?)?, id)
+    let vendor = ProviderId::catalog(vendor.filter(|vendor| may_be_listed(vendor, id))?)?;
+    catalog::Catalog::builtin().get_exact(vendor, id)
+}
+
+/// What the library is to know of a model on one of OpenAI's APIs.
+pub fn library_facts(provider: &str, id: &str) -> ModelFacts {
+    match vendor(provider, "openai-responses") {
+        Some(vendor) if may_be_listed(vendor, id) => ModelFacts::default(),
+        _ => ModelFacts::default().with_catalog(&Default::default()),
+    }
+}
+
+/// Loading the library's list takes 17 ms and 7 MB, and most servers with OpenAI's API have none of OpenAI's models.
+fn may_be_listed(vendor: &str, id: &str) -> bool {
+    let name = id.rsplit('/').next().unwrap_or(id);
+    vendor != "openai" || name.contains("gpt") || matches!(name.as_bytes(), [b'o', b'0'..=b'9', ..])
 }
 
 fn as_model(spec: &ModelSpec) -> Value {
@@ -156,4 +171,16 @@ fn as_model(spec: &ModelSpec) -> Value {
         });
     }
     model
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_model_that_the_library_knows_to_use_tools_is_passed_over() {
+        let mut listed = catalog::Catalog::builtin().iter().filter(|spec| spec.tools).peekable();
+        assert!(listed.peek().is_some() && !may_be_listed("openai", "qwen3-coder"));
+        listed.for_each(|spec| assert!(may_be_listed(spec.provider.vendor(), &spec.id), "{}", spec.id));
+    }
 }

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use builtin::library_facts;
 pub use definition::{Api, Definition};
 use fabric_api::{Model, Result, error};
 use parking_lot::Mutex;

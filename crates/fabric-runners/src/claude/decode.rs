@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use fabric_api::{Usage, now};
+use fabric_api::{CLAUDE_PREFIX, Usage, now};
 use serde_json::{Value, json};
 
 use super::schema::WRAPPER;
@@ -127,7 +127,7 @@ impl Decoder {
         match notice["subtype"].as_str() {
             Some("init") => {
                 self.session_id = text("session_id");
-                let model = text("model").map(|model| format!("claude/{model}"));
+                let model = text("model").map(|model| format!("{CLAUDE_PREFIX}{model}"));
                 self.events.push_back(RunEvent::Identified { session_id: self.session_id.clone(), model });
             }
             Some("api_retry") => self.events.push_back(RunEvent::Retrying {

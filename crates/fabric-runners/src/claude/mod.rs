@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use chat::Chat;
 pub use decode::STRUCTURED_OUTPUT;
-use fabric_api::{Model, Result, bail, error, settings};
+use fabric_api::{CLAUDE_PREFIX, Model, Result, bail, error, settings};
 use serde_json::{Value, json};
 pub use session::claude_transcript;
 use tokio::process::Command;
@@ -152,7 +152,7 @@ impl Backend for Claude {
             let mut command = self.command(&launch.cwd)?;
             command.args((!launch.extensions).then_some("--safe-mode"));
             let settings = self.inquire(command, "get_settings").await?;
-            Ok(settings["applied"]["model"].as_str().map(|model| format!("claude/{model}")))
+            Ok(settings["applied"]["model"].as_str().map(|model| format!("{CLAUDE_PREFIX}{model}")))
         };
         self.default_model.get((launch.cwd.clone(), launch.extensions), ask).await
     }

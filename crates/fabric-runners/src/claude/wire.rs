@@ -1,6 +1,6 @@
 //! Claude Code's stream-JSON protocol, as far as it matters here.
 
-use fabric_api::{Model, Thinking, Usage, new_id};
+use fabric_api::{CLAUDE_PREFIX, Model, Thinking, Usage, new_id};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -106,7 +106,7 @@ pub fn model(listed: &Value) -> Option<Model> {
     let id = text("value")?;
     Some(Model {
         provider: "claude".into(),
-        key: format!("claude/{id}"),
+        key: format!("{CLAUDE_PREFIX}{id}"),
         name: text("displayName").unwrap_or_else(|| id.clone()),
         id,
         description: text("description"),

@@ -9,8 +9,8 @@ const ROWS_PER_STATEMENT: i64 = 200;
 
 impl Store {
     /// Copies every table of a SQLite store into an empty PostgreSQL namespace, all or nothing, and gives the
-    /// number of rows. Nobody can write to either meanwhile.
-    pub async fn copy_into(&self, target: &Store) -> Result<u64> {
+    /// number of rows. Nobody can write to either meanwhile. The project's programs follow it to its new name.
+    pub async fn copy_into(&self, target: &Store, old_name: &str, new_name: &str) -> Result<u64> {
         if !matches!((&self.0.backend, &target.0.backend), (Backend::Sqlite(_), Backend::Postgres(_))) {
             bail!(Invalid, "only a SQLite store can be copied, and only into PostgreSQL");
         }
@@ -31,6 +31,7 @@ impl Store {
         for table in &tables {
             copied += copy_table(&from, &to, table).await?;
         }
+        to.execute("UPDATE journals SET project = ?2 WHERE project = ?1", params![old_name, new_name]).await?;
         to.commit_synced().await?;
         Ok(copied)
     }

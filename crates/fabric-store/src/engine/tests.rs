@@ -32,7 +32,7 @@ fn _spawn(store: Store, location: super::Location) {
         let other = Store::open(location, "a").await?;
         store.watch("a").await?.changed().await;
         tokio::join!(store.died("a"), store.close());
-        store.copy_into(&other).await
+        store.copy_into(&other, "a", "b").await
     });
 }
 

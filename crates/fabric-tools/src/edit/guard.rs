@@ -5,7 +5,7 @@ use std::path::Path;
 
 use fabric_api::actions::pi;
 use fabric_api::text::GAP;
-use fabric_api::{Result, bail};
+use fabric_api::{Result, bail, error};
 use memchr::memmem;
 
 use super::file::MAX_EDITED_BYTES;
@@ -35,19 +35,18 @@ impl Toolbox {
                 GAP.trim()
             );
         }
-        if content.contains(char::REPLACEMENT_CHARACTER) { self.check_is_utf8(path) } else { Ok(()) }
+        if content.contains(char::REPLACEMENT_CHARACTER) { self.text_of(path).map(drop) } else { Ok(()) }
     }
 
-    /// For a change that writes back all that was read, in which other bytes have become U+FFFD.
-    pub fn check_is_utf8(&self, path: &str) -> Result<()> {
-        if bytes_of(&self.resolve(path)).is_some_and(|bytes| str::from_utf8(&bytes).is_err()) {
-            bail!(
+    /// For a change that writes back all that was read, in which other bytes would have become U+FFFD.
+    pub(super) fn text_of(&self, path: &str) -> Result<Option<String>> {
+        bytes_of(&self.resolve(path)).map(String::from_utf8).transpose().map_err(|_| {
+            error!(
                 Invalid,
                 "{path} is not UTF-8, so this would destroy its other characters; change it with sed, or convert it \
                  with iconv first"
-            );
-        }
-        Ok(())
+            )
+        })
     }
 }
 

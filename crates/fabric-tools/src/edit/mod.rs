@@ -11,7 +11,7 @@ mod tests;
 use fabric_api::Result;
 use fabric_api::actions::pi::{self, Envelope};
 
-pub use self::expand::replace_all_as_edits;
+use self::expand::replace_all_as_edits;
 use self::splice::Document;
 use crate::Toolbox;
 use crate::toolbox::blocking;
@@ -37,5 +37,18 @@ impl Toolbox {
         let output = format!("Successfully replaced {count} block(s) in {}.", args.path);
         let details = blocking(move |_| Ok(diff::details(&args.path, &before, &after, max_chars))).await?;
         Ok(Envelope { ok: true, output, details, ..Envelope::default() })
+    }
+
+    /// The edits as Pi's own tool takes them. It reports a file that cannot be read.
+    pub async fn edits_for_pi(self, args: &pi::Edit) -> Result<Vec<pi::Replacement>> {
+        let (mut edits, path) = (args.replacements()?, args.path.clone());
+        blocking(move |_| {
+            if let Some(text) = self.text_of(&path)?.filter(|_| edits.iter().any(|edit| edit.all == Some(true))) {
+                edits = replace_all_as_edits(&path, &text, &edits)?;
+            }
+            edits.iter_mut().for_each(|edit| edit.all = None);
+            Ok(edits)
+        })
+        .await
     }
 }

@@ -74,7 +74,7 @@ impl Run {
     }
 
     fn host(&self, context: &Context) -> Result<Arc<Host>> {
-        let is_claudes = self.model.as_ref().is_some_and(|model| model.starts_with("claude/"));
+        let is_claudes = self.model.as_ref().is_some_and(|model| model.starts_with(fabric_api::CLAUDE_PREFIX));
         if let Some(runner @ (Runner::Pi | Runner::Native)) = self.runner.filter(|_| is_claudes) {
             bail!(Invalid, "a `claude/...` model is for the claude runner, not {}; leave out --runner", word(&runner));
         }

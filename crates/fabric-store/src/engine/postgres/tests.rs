@@ -260,10 +260,10 @@ async fn a_copy_carries_every_table_and_only_into_an_empty_namespace() {
         count(&source).await;
 
         let target = network.direct.open("a").await;
-        assert_eq!(source.copy_into(&target).await, Ok(452));
+        assert_eq!(source.copy_into(&target, "a", "b").await, Ok(452));
         assert_eq!(target.events(&Read::default()).await, source.events(&Read::default()).await);
         assert_eq!((target.get("key").await, count(&target).await), (Ok(Some(entry)), 2));
-        assert_eq!(source.copy_into(&target).await.unwrap_err().kind, ErrorKind::Conflict);
+        assert_eq!(source.copy_into(&target, "a", "b").await.unwrap_err().kind, ErrorKind::Conflict);
     })
     .await;
 }
