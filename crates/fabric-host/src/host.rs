@@ -115,6 +115,8 @@ impl Host {
             }
         };
         let supervisor = Supervisor::new(executable.clone(), &id);
+        let (changes, changed) = watch::channel(());
+        tokio::spawn(upkeep::release_memory(changed));
         Arc::new_cyclic(|this| Self {
             id,
             this: this.clone(),
@@ -144,7 +146,7 @@ impl Host {
             residency: Residency::default(),
             remote: workers::Remote::default(),
             is_resident,
-            changes: watch::Sender::new(()),
+            changes,
             closing: AtomicBool::new(false),
             closed: CancellationToken::new(),
         })

@@ -5,6 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rig_core::catalog::ModelFacts;
 use rig_core::completion::{CompletionRequest, ToolDefinition};
 use rig_core::message::{Message, ToolResultContent};
 use rig_core::providers::openai::{OpenAIConfig, wire::Dialect};
@@ -30,7 +31,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let tools = tools.collect::<Result<Vec<_>, _>>()?;
     let config = OpenAIConfig::with_key(&Dialect::gateway("compatible", "", ""), "none").with_base_url(url);
     let http = fabric_native::Streams(fabric_tools::http_client(Duration::MAX).map_err(|fault| fault.message)?);
-    let model = Arc::new(Model::new(config.chat("a"), http).with_idle_timeout(None));
+    let no_catalog = ModelFacts::default().with_catalog(&Default::default());
+    let model = Arc::new(Model::new(config.chat("a").with_facts(no_catalog), http).with_idle_timeout(None));
 
     let mut conversations = tokio::task::JoinSet::new();
     for _ in 0..count.parse::<usize>()? {

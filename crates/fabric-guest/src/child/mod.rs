@@ -57,7 +57,7 @@ fn work_for_host() {
         let stage = Stage::new(&link).expect("the prelude loads");
         let program = loop {
             let request = link.receive_until(Instant::now() + KEEP_MEMORY).unwrap_or_else(|| {
-                platform::release_memory();
+                mimalloc::collect(true);
                 link.receive()
             });
             match request {

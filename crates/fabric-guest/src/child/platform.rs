@@ -24,15 +24,6 @@ pub fn prepare() {
     }
 }
 
-/// Gives freed memory back to the system.
-pub fn release_memory() {
-    // SAFETY: it has no preconditions.
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 /// Ends the process without waiting for any lock that a stuck thread holds.
 pub fn exit(status: i32) -> ! {
     // SAFETY: it has no preconditions.

@@ -11,15 +11,19 @@ export function create(core) {
     remaining: () => Math.max(0, core.tokenBudget - spent),
   });
 
+  /** @param {any} result */
+  function count(result) {
+    spent += (result.usage?.input ?? 0) + (result.usage?.output ?? 0);
+    return result;
+  }
+
   /** @param {object} request */
-  async function run(request) {
+  function run(request) {
     if (spent >= budget.total) {
       const message = `the token budget is spent (${spent} of ${budget.total}), so no agent starts; raise tokenBudget`;
       throw Object.assign(new Error(message), { code: "budget" });
     }
-    const result = await core.send("agents.run", [request]);
-    spent += (result.usage?.input ?? 0) + (result.usage?.output ?? 0);
-    return result;
+    return core.send("agents.run", [request]).then(count);
   }
 
   /** @param {{ status: string, error?: string }} result */

@@ -88,8 +88,10 @@ impl Call {
         let caller = &self.caller.identity;
         match caller.kind {
             _ if !is_work || self.forwarded => Ok(()),
-            IdentityKind::Actor => self.host.store().await?.set_depth(&caller.id, 0).await,
-            IdentityKind::Main if *self.host.actors.main_turn.depth.borrow() > 0 => self.host.set_main_depth(0).await,
+            IdentityKind::Actor => Box::pin(self.host.store().await?.set_depth(&caller.id, 0)).await,
+            IdentityKind::Main if *self.host.actors.main_turn.depth.borrow() > 0 => {
+                Box::pin(self.host.set_main_depth(0)).await
+            }
             _ => Ok(()),
         }
     }

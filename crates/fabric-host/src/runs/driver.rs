@@ -135,7 +135,11 @@ impl Driver {
 
     pub async fn drive(mut self: Box<Self>) {
         let (run, _duty) = (self.run.clone(), self.call.host.duty());
-        let result = run.0.stopped.run_until_cancelled(self.work()).await.unwrap_or_else(|| Err(run.stop_error()));
+        let result = {
+            // Pinned here, or the future would hold room for the work twice.
+            let work = std::pin::pin!(self.work());
+            run.0.stopped.run_until_cancelled(work).await.unwrap_or_else(|| Err(run.stop_error()))
+        };
         Box::pin(self.end(result)).await;
     }
 
@@ -229,7 +233,7 @@ impl Driver {
                     self.update(|record| record.waiting = None);
                     return Ok(done);
                 }
-                Some((command, taken)) = self.inbox.recv() => {
+                Ok((command, taken)) = self.inbox.recv() => {
                     self.obey(command);
                     _ = taken.send(Ok(()));
                 }

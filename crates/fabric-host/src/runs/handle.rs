@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use fabric_api::actions::agents::QueueMode;
 use fabric_api::text::word;
 use fabric_api::{Capability, DeliverAs, Error, Participant, Result, RunRecord, RunStatus, bail, error};
+use futures::channel::mpsc;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::budgets::Limit;
@@ -38,7 +39,7 @@ pub(crate) struct Shared {
 
 impl Run {
     pub fn new(entry: Participant, record: RunRecord, limits: Arc<[Limit]>, spawned: bool) -> (Self, Inbox) {
-        let (commands, inbox) = mpsc::unbounded_channel();
+        let (commands, inbox) = mpsc::unbounded();
         let (record, awaited) = (watch::Sender::new(record), AtomicBool::new(!spawned));
         let (stopped, stop_reason) = Default::default();
         (Self(Arc::new(Shared { entry, record, limits, stopped, stop_reason, spawned, awaited, commands })), inbox)
@@ -100,7 +101,7 @@ impl Run {
             );
         }
         let (reply, taken) = oneshot::channel();
-        _ = self.0.commands.send((command, reply));
+        _ = self.0.commands.unbounded_send((command, reply));
         taken.await.unwrap_or_else(|_| Err(self.ended_error()))
     }
 

@@ -142,7 +142,7 @@ impl Driver {
             };
             tokio::select! {
                 biased;
-                Some((command, taken)) = inbox.recv() => {
+                Ok((command, taken)) = inbox.recv() => {
                     self.obey(command);
                     _ = taken.send(Ok(()));
                 }
@@ -183,7 +183,7 @@ impl Driver {
             RunEvent::Spent(usage) => self.charge(usage),
             RunEvent::ToolStarted { id, name, args } => {
                 let access = Some(self.call.access_of_tool(&name)).min(self.plan.access(&self.call));
-                self.note_tool(&name).await?;
+                Box::pin(self.note_tool(&name)).await?;
                 self.update(|record| {
                     record.access = record.access.max(access);
                     (record.tool_calls, record.current_tool) = (record.tool_calls + 1, Some(name.clone()))
@@ -243,6 +243,6 @@ impl Driver {
         if limit > 0 && used >= limit {
             bail!(Budget, "the agent reached its token limit of {limit} ({used}); raise agents.maxTokensPerChild");
         }
-        budgets::check(&self.call.host, &self.plan.limits).await
+        Box::pin(budgets::check(&self.call.host, &self.plan.limits)).await
     }
 }

@@ -70,7 +70,7 @@ impl Driver {
                     Ok(_) => worker = None,
                     Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
                 },
-                Some((command, taken)) = self.inbox.recv() => {
+                Ok((command, taken)) = self.inbox.recv() => {
                     _ = taken.send(Box::pin(self.pass_on(owner, command)).await);
                 }
             }
