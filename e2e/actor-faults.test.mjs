@@ -241,7 +241,7 @@ test("mail that waits for a tool goes on once its server offers it", async (t) =
   await until("the reply", async () => (await pi.agents.messages({ id: "user" })).some(({ text }) => text?.startsWith("ack: ")));
 });
 
-for (const runner of ["native", "pi"]) {
+for (const runner of ["native", "pi", "claude"]) {
   test(`${runner}: a message that the provider refuses does not fail the later ones`, async (t) => {
     const pi = await start(await ownWorld(t));
     await pi.agents.create({ name: "clerk", runner, instructions: script({ refuse: "bad word", say: "read $turns" }), tools: [], extensions: false });

@@ -32,3 +32,17 @@ test("a claude/ model selects its runner over the setting, and is refused beside
   assert.equal((await world.run(code, "--model", "claude/haiku")).value, "claude");
   assert.match((await world.run(code, "--model", "claude/haiku", "--runner", "pi")).error, /leave out --runner/);
 });
+
+test("a refreshed list of Pi's models has one that was added since the last list", async (world) => {
+  const { value } = await world.run(`const keys = async (refresh) => (await agents.models({ runner: "pi", refresh })).map(({ key }) => key);
+    const before = await keys(false), path = ${JSON.stringify(join(world.agentDir, "models.json"))};
+    const file = JSON.parse(await pi.read(path));
+    file.providers.mock.models.push({ id: "added" });
+    await pi.write(path, JSON.stringify(file));
+    return (await keys(true)).filter((key) => !before.includes(key));`);
+  assert.deepEqual(value, ["mock/added"]);
+});
+
+test("a project's servers may be in mcporter.jsonc", async (world) => {
+  assert.deepEqual((await world.run("return (await mcp.servers()).map(({ name }) => name);")).value, ["wiki"]);
+}, { files: { "config/mcporter.jsonc": '// Ours.\n{ "mcpServers": { "wiki": { "command": "wiki" }, } }' } });

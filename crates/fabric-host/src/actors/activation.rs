@@ -147,10 +147,10 @@ impl Worker {
         }
         let (actor, log, transcript) = (begun.actor.identity(), files.run_log(&run_id), files.transcript());
         plan.activation = Some(Activation { actor, log, transcript, slot: slot.clone() });
-        let checkpoint = Checkpoint::of(files.context());
+        let checkpoint = Checkpoint::of(files.context(), runner);
         let mut record = self.attend(runs::start(&parent, plan, false).await?, begun).await;
         let Slot { conversation, failure } = std::mem::take(&mut *slot.lock());
-        let is_refused = failure == Some(FailureKind::Refused) && record.turns == 0 && runner != Runner::Claude;
+        let is_refused = failure == Some(FailureKind::Refused) && record.turns == 0;
         if is_refused && let Err(fault) = checkpoint.roll_back() {
             host.front
                 .warn(&format!("{} still holds a message that its provider refuses: {fault}", record.handle.name));

@@ -5,11 +5,15 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-/// A conversation's file before an activation. Pi and the native runner only append to it.
+use fabric_api::Runner;
+
+/// A conversation's file before an activation. A runner only appends to it.
 pub(super) struct Checkpoint(PathBuf, Option<Metadata>);
 
 impl Checkpoint {
-    pub fn of(file: PathBuf) -> Self {
+    pub fn of(session: PathBuf, runner: Runner) -> Self {
+        let transcript = (runner == Runner::Claude).then(|| fabric_runners::claude_transcript(&session)).flatten();
+        let file = transcript.unwrap_or(session);
         let before = file.metadata().ok();
         Self(file, before)
     }

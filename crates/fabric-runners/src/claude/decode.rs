@@ -266,8 +266,10 @@ impl Decoder {
             // Claude gives it a turn of its own.
         } else if result["is_error"] == true {
             let mut failure = Failure::of_request(error_text(&result));
-            if result["api_error_status"] == 429 {
-                failure.kind = FailureKind::RateLimited(self.limit_lifts.take());
+            match result["api_error_status"].as_u64() {
+                Some(429) => failure.kind = FailureKind::RateLimited(self.limit_lifts.take()),
+                Some(400 | 422) => failure.kind = FailureKind::Refused,
+                _ => {}
             }
             self.settle(Err(failure));
         } else if self.steering.is_empty() {
