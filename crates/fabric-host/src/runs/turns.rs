@@ -176,7 +176,7 @@ impl Driver {
                         record.text = text;
                     }
                 });
-                if calls_tools {
+                if calls_tools && self.plan.runner == Runner::Native {
                     Box::pin(self.store_cost()).await;
                 }
             }
@@ -229,7 +229,7 @@ impl Driver {
         Ok(None)
     }
 
-    /// Comes before the next request, so that a killed host loses the cost of the last one at most.
+    /// A native agent waits for this, so a killed host loses the cost of its last request at most.
     async fn store_cost(&mut self) {
         let host = &self.call.host;
         // What fails is saved with a later batch.
