@@ -105,6 +105,7 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
   const killsOf = (payer) => (payer === "clerk" ? actorKills : ended.has(payer) ? 0 : 1);
   assert.deepEqual([...bill].filter(([payer, owed]) => owed < 0 || owed > killsOf(payer)), []);
   const uncounted = bill.values().reduce((sum, owed) => sum + owed);
+  assert.ok(uncounted <= KILLS + COMMANDS, `${uncounted} replies are not counted`);
 
   assert.ok(after[0] <= before[0] + 8 && after[1] <= before[1] + 30, `descriptors and MB went from ${before} to ${after}`);
   await pi.agents.remove({ id: "clerk" });

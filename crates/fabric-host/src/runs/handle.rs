@@ -19,6 +19,7 @@ pub(crate) enum Command {
     SetMode(DeliverAs, QueueMode),
 }
 
+/// Not tokio's channel, which takes 2 kB while it is empty.
 pub(crate) type Inbox = mpsc::UnboundedReceiver<(Command, oneshot::Sender<Result<()>>)>;
 
 #[derive(Clone)]

@@ -17,6 +17,7 @@ const BATCH: usize = 50;
 
 #[derive(Default)]
 pub(super) struct Starts {
+    /// A vector would keep the room of the largest fan-out.
     waiting: Mutex<LinkedList<Start>>,
     turn: tokio::sync::Mutex<()>,
 }

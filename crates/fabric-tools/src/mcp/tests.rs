@@ -198,7 +198,11 @@ async fn a_broken_entry_fails_alone_and_is_named() {
 
 #[test]
 fn a_disabled_server_is_gone_even_if_an_earlier_file_has_it() {
-    let world = World::new(r#"{"mcpServers": {"a": {"disabled": "true"}, "b": {"command": "x", "enabled": false}}}"#);
+    let world = World::new(
+        r#"{"mcpServers": {
+            "a": {"disabled": true}, "b": {"command": "x", "enabled": false}, "d": {"command": "x", "disabled": "true"}
+        }}"#,
+    );
     world
         .project
         .put("home.json", r#"{"mcpServers": {"a": {"command": "x"}, "c": {"command": "x", "disabled": false}}}"#);
