@@ -152,8 +152,8 @@ test("a paused loop between Main and an actor goes on at the next input", async 
   assert.equal(activations(world, "nag").length, 2);
   await pi.prompt("carry on");
   await until("more rounds", () => activations(world, "nag").length > 2);
-  // Either side may be the one that waits this time.
-  await until("the second pause", () => pi.events.filter((event) => event.type !== "message_start" && /is paused until/.test(event.message?.content ?? event.message)).length === 2);
+  // Either side may be the one that waits this time, or both.
+  await until("the second pause", () => pi.events.filter((event) => event.type !== "message_start" && /is paused until/.test(event.message?.content ?? event.message)).length >= 2);
 });
 
 test("a Claude actor's directives do not keep a loop from being paused", async (t) => {
