@@ -113,7 +113,7 @@ test("Escape halts actors until the next input, and loses none of their direct m
   await main.reached();
   await pi.send({ type: "abort" });
   await interrupted;
-  await quiet();
+  await until("the worker's command to end", () => !world.processes().some((pid) => proc(pid, "cmdline").includes(working.command)));
   working.open();
   await quiet();
   assert.deepEqual([activations(world, "nag").length, activations(world, "worker").length, working.passed()], [0, 1, false]);
@@ -192,7 +192,7 @@ test("slash commands show, change, copy and remove an actor, and its cost is in 
   await pi.agents.create(actor("two words", [{ say: "an answer" }]));
   await pi.agents.ask({ id: "two words", message: "a question" });
   const counted = async () => (await pi.send({ type: "get_session_stats" })).cost.toFixed(2) === (world.model.requests.length * 0.11).toFixed(2);
-  await eventually("the cost", counted, 5000);
+  await eventually("the cost", counted);
   assert.match(await pi.command("/fabric messages two words"), /a question[^]*an answer/);
   assert.match(await pi.command('/fabric log "two words" all --lines 5'), /a question[^]*Run [^]*an answer/);
   await pi.command('/fabric export-log "two words" copy');

@@ -1,6 +1,10 @@
 // fabric run: programs from a shell or CI, with no model in the loop but the agents' own.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { hold, noProcesses, reached, test } from "./harness/cli.mjs";
 import { put } from "./harness/world.mjs";
 
@@ -91,9 +95,15 @@ test("the native runner waits out a rate limit, and refuses a model that it cann
 });
 
 test("a thousand native agents run at once", async (world) => {
+  // No request gets to the model until a thousand are waiting.
+  const [waiting, models] = [[], join(world.agentDir, "models.json")];
+  const pass = (socket) => pipeline(socket, connect(new URL(world.model.url).port, "127.0.0.1"), socket, () => {});
+  const barrier = createServer((socket) => waiting.push(socket) === 1000 && waiting.forEach(pass)).unref();
+  await once(barrier.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
+  put(models, readFileSync(models, "utf8").replace(world.model.url, `http://127.0.0.1:${barrier.address().port}`));
   const { value } = await world.run(`return (await parallel(Array.from({ length: 1000 }, (_, i) => i), (i) =>
-    agent(script({ sleep: 8000, say: "n" + i })))).filter((text, i) => text === "n" + i).length;`, "-c", "agents.maxConcurrent=1000", "-c", "agents.maxPerExecution=1000");
-  assert.deepEqual([value, world.model.peak()], [1000, 1000]);
+    agent(script({ say: "n" + i })))).filter((text, i) => text === "n" + i).length;`, "-c", "agents.maxConcurrent=1000", "-c", "agents.maxPerExecution=1000");
+  assert.deepEqual([value, waiting.length], [1000, 1000]);
 });
 
 test("a built-in that cannot be interrupted, or a program nested too deep, ends with an error", async (world) => {

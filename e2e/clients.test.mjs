@@ -16,13 +16,17 @@ const timesSeen = (world, text) =>
 
 async function withClaude(world, args) {
   await world.fabric(["setup", "claude"]);
-  return startClaude(world, args);
+  const claude = startClaude(world, args);
+  // Claude Code waits only briefly for its servers, and a hook that comes before the server is lost.
+  await rootIs(world, "claude", "idle");
+  return claude;
 }
 
 test("a Pi session steers Claude Code at work, and wakes it when idle", async (world) => {
   const [claude, pi] = await Promise.all([withClaude(world), start(world)]);
   const working = claude.prompt(`go ${script({ tool: "Bash", args: { command: hold("work") } }, { say: "done" })}`);
   await reached(world, "work");
+  await rootIs(world, "claude", "running");
   const [peer] = await pi.agents.peers();
   assert.deepEqual([peer.runner, peer.status], ["claude", "running"]);
   await pi.agents.steer({ id: peer.id, message: "turn left" });
@@ -64,7 +68,8 @@ test("claude -p reads the rest of long mail before it exits", async (world) => {
   const input = `go ${script({ tool: "Bash", args: { command: hold("work") } }, { say: "done" })}`;
   const ended = world.command("claude", ["-p", "--allowedTools", "Bash"], { input });
   await reached(world, "work");
-  await world.fabric(["steer", (await rootIs(world, "claude", "running")).id, `${"word ".repeat(6000)}the end`]);
+  const { id } = await until("its root", async () => (await roots(world, "claude"))[0]);
+  await world.fabric(["steer", id, `${"word ".repeat(6000)}the end`]);
   open(world, "work");
   await ended;
   assert.ok(timesSeen(world, "word the end"));

@@ -4,10 +4,11 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { command, holdStep, listed, noProcesses, open, reached, test } from "./harness/cli.mjs";
-import { put, script, until } from "./harness/world.mjs";
+import { put, running as commands, script, until } from "./harness/world.mjs";
 
 const sqliteOnly = (name, body) => process.env.FABRIC_STORE_URL || test(name, body);
 const stateFile = (world, ending) => join(world.agentDir, readdirSync(world.agentDir, { recursive: true }).find((path) => path.endsWith(ending)));
+const suspended = (pid) => until("the command to stop", () => readFileSync(`/proc/${pid}/stat`, "utf8").includes(") T "));
 
 /** Starts a command whose one agent, `worker`, waits at a gate. */
 async function busy(world, ...flags) {
@@ -50,7 +51,9 @@ test("a message to a command's Main is printed by it", async (world) => {
 test("an unknown id, a suspended owner and a dead owner each give their own error, and nothing arrives late", async (world) => {
   assert.equal((await command(world, "steer", "nobody-here", "x")).value.code, "not_found");
   const { running, id } = await busy(world);
-  running.kill("SIGSTOP");
+  // SIGSTOP could catch it in the middle of a write.
+  running.kill("SIGTSTP");
+  await suspended(commands(world, "run")[0]);
   assert.equal((await command(world, "mesh", "put", "free", "1")).code, 0, "a suspended host blocks nobody");
   assert.equal((await command(world, "steer", id, "never read")).value.code, "timeout");
   running.kill("SIGCONT");
@@ -155,10 +158,9 @@ test("racing processes, some killed on a seeded schedule, lose no update and win
 sqliteOnly("a command that is suspended with Ctrl-Z while it writes blocks nobody", async (world) => {
   const writer = world.start('await pi.bash("echo $PPID > writer.pid; touch writer.reached"); for (;;) await mesh.put({ key: "busy", value: "x".repeat(100_000) });');
   await reached(world, "writer");
-  const isStopped = () => readFileSync(`/proc/${world.file("writer.pid").trim()}/stat`, "utf8").includes(") T ");
   for (let round = 1; round <= 10; round++) {
     writer.kill("SIGTSTP");
-    await until("the command to stop", isStopped);
+    await suspended(world.file("writer.pid").trim());
     assert.equal((await command(world, "mesh", "put", "free", "1")).value.version, round);
     writer.kill("SIGCONT");
     await command(world, "mesh", "get", "free");

@@ -20,7 +20,8 @@ const dashboard = (world, options) => openScreen(world, ["sh", "-c", '"$0" dashb
 
 async function startPi(world, ...flags) {
   const screen = openScreen(world, ["pi", "-e", process.env.FABRIC_PACKAGE, ...flags]);
-  await screen.shows(/project \(main\)/);
+  // Pi draws its editor before it takes what is entered there, and lists its extensions afterwards.
+  await screen.shows(/\[Extensions\]/, /project \(main\)/);
   return screen;
 }
 
@@ -94,7 +95,7 @@ test("fabric dashboard steers one child of another process and stops another", a
   assert.match(screen.text("-e"), /\[3[1-6]m/);
   screen.press("q");
   assert.equal(await until("the exit", () => world.file("status")), "0\n");
-  assert.equal(screen.variable("alternate_on"), "0");
+  await until("the shell's own screen", () => screen.variable("alternate_on") === "0");
 });
 
 test("a question is answered, a worktree merged and a failed program resumed, without colour", async (world) => {
@@ -158,6 +159,9 @@ test("actors and templates are changed from Pi's dashboard, and commands complet
   await enter(screen, script({ tool: "fabric_exec", args: { code } }, { say: "All over." }));
   await screen.shows(/All over\./);
   await enter(screen, "/fabric");
+  await screen.shows(/1 Activity/);
+  // Up to everything that is live: the dashboard stays on a program whose end it had not seen when it opened.
+  screen.press("]");
   await screen.shows(/@critic +idle/);
   for (const [key, title, typed, done] of [
     ["M", /other\/c/, "other", /by default: other\/c/],

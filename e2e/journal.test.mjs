@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { globSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
-import { hold, noProcesses, reached, test } from "./harness/cli.mjs";
+import { hold, holdStep, noProcesses, open, reached, test } from "./harness/cli.mjs";
 import { PRELUDE, put, script, until } from "./harness/world.mjs";
 
 async function resume(world, id, ...flags) {
@@ -46,8 +46,8 @@ test("effects and reads are matched by content in any order, and caught errors c
 
 test("a spawned child that failed runs again under its id, and one that finished or was stopped does not", async (world) => {
   const first = await world.run(`
-    const good = await agents.spawn({ task: "good task" }), bad = await agents.spawn({ task: ${flaky("bad")} });
     const idle = await agents.spawn({ task: script({ sleep: 60000 }) });
+    const good = await agents.spawn({ task: "good task" }), bad = await agents.spawn({ task: ${flaky("bad")} });
     await agents.stop(idle.id);
     const ends = [await agents.wait(good.id), await agents.wait(bad.id), await agents.wait(idle.id)];
     return { ids: ends.map((end) => end.id), ends: ends.map((end) => end.status), seen: (await agents.status(bad.id)).status };`);
@@ -190,13 +190,17 @@ test("strings, the model, limits and the directory hold unless they are given an
 });
 
 test("a throw lets running siblings finish into the journal, and drops queued ones", async (world) => {
-  const program = `return Promise.all([agent("slow task " + script({ sleep: 1000, say: "slow" })), agent(${flaky("bad")}),
-    agent("next task " + script({ sleep: 1000, say: "next" })), agent("queued task")]);`;
-  const first = await world.run(program, "-c", "agents.maxConcurrent=2");
+  const program = `return Promise.all([agent("slow task " + script(${holdStep("siblings")}, { say: "slow" })), agent(${flaky("bad")}),
+    agent("next task " + script(${holdStep("siblings")}, { say: "next" })), agent("queued task")]);`;
+  const running = world.run(program, "-c", "agents.maxConcurrent=2");
+  await reached(world, "siblings");
+  await until("one to fail and one to be dropped", () => sql(world, "SELECT id FROM participants WHERE kind = 'agent' AND ended_at IS NOT NULL").length >= 2);
+  open(world, "siblings");
+  const first = await running;
   assert.deepEqual([first.code, world.asked("queued task").length], [1, 0]);
   const second = await resume(world, first.id);
-  assert.deepEqual([second.value, world.asked("slow task").length], [["slow", "bad", "next", "ack: queued task"], 1]);
-});
+  assert.deepEqual([second.value, world.asked("slow task").length], [["slow", "bad", "next", "ack: queued task"], 2]);
+}, onSqlite);
 
 test("two resumes cannot overlap, and an edit that is refused leaves the stored program", async (world) => {
   const first = await world.run(`await agent(${flaky("bad")}); await pi.bash(${JSON.stringify(hold("busy"))}); return "done";`);
