@@ -14,7 +14,7 @@ use fabric_api::text::word;
 use fabric_api::{Model, Thinking, Usage};
 pub use fault::{Fault, FaultKind};
 pub use patience::Patience;
-use rig_core::completion::{CompletionRequest, CompletionResponse, ToolDefinition};
+use rig_core::completion::{CompletionRequest, CompletionResponse, Cost, ToolDefinition};
 use rig_core::message::Message;
 use serde_json::Value;
 
@@ -94,8 +94,9 @@ impl Endpoint {
         let cache_write = reported.cache_creation_input_tokens.unwrap_or(0);
         let input = reported.input_tokens.unwrap_or(0).saturating_sub(cache_read + cache_write);
         let usage = Usage { input, output: reported.output_tokens.unwrap_or(0), cache_read, cache_write, cost: 0.0 };
-        // A cost in all its parts is no bill but rig's estimate, from prices older than ours.
-        let billed = reported.cost.as_ref().filter(|cost| cost.cache_write.is_none() || self.model.cost.is_none());
+        // A cost in all its parts, or short of a price, is no bill but rig's estimate, from prices older than ours.
+        let is_bill = |cost: &Cost| cost.is_complete() && cost.cache_write.is_none();
+        let billed = reported.cost.filter(|cost| is_bill(cost) || self.model.cost.is_none());
         billed
             .filter(|_| !self.model.own_price)
             .map_or_else(|| self.priced(usage), |cost| Usage { cost: cost.total, ..usage })

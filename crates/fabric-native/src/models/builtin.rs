@@ -1,7 +1,7 @@
 //! The providers that a key variable alone makes usable, and what is known of their models.
 //! Both are given in the shape of `models.json`, so that the user's file is simply laid over them.
 
-use rig_core::catalog::{self, ChatTools, ModelFacts, ModelSpec};
+use rig_core::catalog::{self, ChatTools, ModelFacts, ModelSpec, Pricing};
 use rig_core::providers::registry::ProviderId;
 use serde_json::{Map, Value, json};
 
@@ -165,17 +165,45 @@ fn as_model(spec: &ModelSpec) -> Value {
     if let Some(tokens) = spec.max_output_tokens.filter(|tokens| *tokens > 0) {
         model["maxTokens"] = tokens.into();
     }
-    if let Some(price) = spec.pricing {
-        model["cost"] = json!({
-            "input": price.input, "output": price.output, "cacheRead": price.cache_read, "cacheWrite": price.cache_write,
-        });
+    if let Some(price) = spec.pricing.as_ref().filter(|price| price.has_token_rates()) {
+        model["cost"] = as_cost(price);
     }
     model
 }
 
+fn as_cost(price: &Pricing) -> Value {
+    let tier = |above: u64| {
+        let Pricing { input, output, cache_read, cache_write, .. } = price.for_input_tokens(above + 1);
+        json!({
+            "inputTokensAbove": above, "input": input, "output": output, "cacheRead": cache_read, "cacheWrite": cache_write,
+        })
+    };
+    let thresholds = (price.long_context.iter())
+        .flat_map(|long| long.additional.iter().map(|bracket| bracket.threshold).chain([long.threshold]));
+    let mut cost = tier(0);
+    cost["tiers"] = thresholds.map(tier).collect();
+    cost
+}
+
 #[cfg(test)]
 mod tests {
+    use fabric_api::Usage;
+
     use super::*;
+    use crate::models::definition::Price;
+
+    #[test]
+    fn a_long_context_costs_what_the_library_says() {
+        let prices = catalog::Catalog::builtin().iter().filter_map(|spec| spec.pricing.as_ref());
+        let mut tiered = prices.filter(|price| price.has_token_rates() && price.long_context.is_some()).peekable();
+        assert!(tiered.peek().is_some());
+        for (price, input) in tiered.flat_map(|price| [1_000, 200_000, 200_001, 900_000].map(|input| (price, input))) {
+            let theirs = price.cost(&rig_core::completion::Usage::new().input_tokens(input).output_tokens(500));
+            let ours: Price = serde_json::from_value(as_cost(price)).unwrap();
+            let ours = ours.of(&Usage { input, output: 500, ..Usage::default() });
+            assert!(theirs.is_none_or(|theirs| (theirs.total - ours).abs() < 1e-9), "{ours} at {input}: {price:?}");
+        }
+    }
 
     #[test]
     fn no_model_that_the_library_knows_to_use_tools_is_passed_over() {
