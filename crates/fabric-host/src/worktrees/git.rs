@@ -99,6 +99,11 @@ impl Git {
         Ok(entries.iter().map(|entry| entry[3..].to_owned()).collect())
     }
 
+    /// Whether a directory holds a file that git does not track, ignored or not.
+    pub async fn has_untracked(&self, dir: &str) -> Result<bool> {
+        Ok(!self.list(&["ls-files", "--others", "-z", "--", &format!(":(literal){dir}/")]).await?.is_empty())
+    }
+
     /// Makes a commit that no ref points to yet: as the user, or as Fabric where git knows no user.
     pub async fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         let mut args = vec!["commit-tree", "--no-gpg-sign", tree, "-m", message];

@@ -74,6 +74,14 @@ async fn in_the_way(git: &Git, head: &str, merged: &str) -> Result<Vec<String>> 
         let path = Path::new(path);
         edits.contains(path) || path.ancestors().any(|parent| edits.contains(parent) && is_file(parent))
     };
-    let taken = added.into_iter().filter(|path| is_file(Path::new(path)));
-    Ok(changed.into_iter().filter(is_edited).chain(taken).collect::<BTreeSet<_>>().into_iter().collect())
+    let replaced: HashSet<_> = changed.iter().map(Path::new).collect();
+    let mut blocked: BTreeSet<_> = changed.iter().filter(|path| is_edited(path)).cloned().collect();
+    for name in added {
+        let path = Path::new(&name);
+        let is_taken = is_file(path)
+            || path.ancestors().any(|parent| !replaced.contains(parent) && is_file(parent))
+            || git.dir().join(path).is_dir() && git.has_untracked(&name).await?;
+        blocked.extend(is_taken.then_some(name));
+    }
+    Ok(blocked.into_iter().collect())
 }

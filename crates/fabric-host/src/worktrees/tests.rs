@@ -187,6 +187,20 @@ async fn a_merge_keeps_the_users_edits_or_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_file_and_a_directory_of_one_name_conflict_only_if_the_user_would_lose_something() {
+    let project = Project::new();
+    let swaps = "rm -r pkg b; echo theirs > pkg; mkdir b; echo theirs > b/in";
+    let tree = project.after(&format!("{swaps}; mkdir x.log; touch x.log/in '[y].log'; git add -f .")).await;
+    project.sh("mkdir '[y].log'; touch x.log '[y].log/in' pkg/z.log");
+    let before = project.state();
+    assert_eq!(tree.merge("x").await.unwrap(), conflicts(&["[y].log", "pkg", "x.log/in"]));
+    assert_eq!(project.state(), before);
+    project.sh("rm x.log '[y].log/in' pkg/z.log");
+    assert!(tree.merge("x").await.unwrap().merged);
+    assert_eq!(project.sh("cat pkg b/in"), "theirs\ntheirs");
+}
+
+#[tokio::test]
 async fn a_merge_waits_for_the_users_own() {
     let project = Project::new();
     let tree = project.after("echo 1 > b").await;
