@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use fabric_api::{Notice, Participant, Result};
@@ -24,6 +25,8 @@ pub(crate) struct Recorder {
     charged: Notify,
     /// Holds the batch that is being saved, or that could not be.
     batch: Arc<tokio::sync::Mutex<Progress>>,
+    /// How many have begun.
+    batches: AtomicU64,
 }
 
 #[derive(Default)]
@@ -86,7 +89,13 @@ impl Recorder {
 
     /// Returns once everything recorded so far is in the store.
     pub async fn save(&self, store: &Store) -> Result<()> {
+        let batches_before = self.batches.load(Ordering::SeqCst);
         let mut batch = self.batch.clone().lock_owned().await;
+        // A batch that began during the wait has saved it. Without this, each in a long queue would commit a few lines.
+        if self.batches.load(Ordering::SeqCst) > batches_before && batch.is_empty() {
+            return Ok(());
+        }
+        self.batches.fetch_add(1, Ordering::SeqCst);
         let unsaved = std::mem::take(&mut *self.unsaved.lock());
         batch.ring |= unsaved.ring;
         batch.participants.extend(unsaved.participants.into_values());
