@@ -139,7 +139,7 @@ impl Spec {
 
     /// Whether `key` is an argument under any spelling.
     pub fn accepts(&self, key: &str) -> bool {
-        self.keys().any(|known| known == key) || self.canonical(key).is_some()
+        self.canonical(key).is_some()
     }
 
     /// The key that `alias` means: by the action's own list or the common one, in camel case or snake case.

@@ -25,10 +25,16 @@ pub enum FileContent {
     Image(Image),
 }
 
-/// If `text` ends with a notice that its file goes on, this tool's or Pi's: its lines, and that notice.
+/// The notice that a file goes on, this tool's or Pi's, if `line` starts with one; and the rest of the line.
+pub(crate) fn split_notice(line: &str) -> Option<(&str, &str)> {
+    line.strip_prefix('[')?.split_once(" to continue.]").filter(|(notice, _)| notice.contains(" offset="))
+}
+
+/// If `text` ends with such a notice: its lines, and that notice.
 pub(crate) fn split_partial_read(text: &str) -> Option<(&str, &str)> {
-    let split = text.trim_end().strip_suffix(" to continue.]")?.rsplit_once("\n\n[");
-    split.filter(|(_, notice)| notice.contains(" offset=") && !notice.contains('\n'))
+    let (lines, last) = text.trim_end().rsplit_once('\n')?;
+    let (notice, "") = split_notice(last)? else { return None };
+    Some((lines.strip_suffix('\n')?, notice))
 }
 
 /// If `text` was cut for its size: its lines, and the offset of the next.

@@ -10,7 +10,7 @@ use memchr::memmem;
 
 use super::file::MAX_EDITED_BYTES;
 use crate::Toolbox;
-use crate::read::split_partial_read;
+use crate::read::{split_notice, split_partial_read};
 
 const COMPARED_LINES: usize = 100;
 
@@ -73,7 +73,7 @@ fn is_cut_from(content: &str, file: &Path) -> bool {
 }
 
 fn notice_in(line: &str) -> Option<&str> {
-    Some(line.strip_prefix('[')?.split_once(" to continue.]")?.0).filter(|notice| notice.contains(" offset="))
+    Some(split_notice(line)?.0)
 }
 
 fn number(text: &str) -> Option<usize> {

@@ -1,7 +1,7 @@
 //! `fabric mesh`: topics and keys from a shell.
 
 use fabric_api::actions::mesh::{Delete, Get, List, Publish, Put, Read, Wait};
-use fabric_api::{MeshEntry, MeshEvent, Result, ResultFormat, bail};
+use fabric_api::{Action, MeshEntry, MeshEvent, Result, ResultFormat, bail};
 use fabric_host::{Host, format_value};
 use fabric_ui::format::{fit, table};
 use serde_json::Value;
@@ -131,21 +131,30 @@ impl Mesh {
                 })
             }
             Self::List { prefix, limit } => {
-                context.show(&list_all(host, prefix, limit.unwrap_or(usize::MAX)).await?, |entries| listing(entries))
+                let page_after = |last: Option<&MeshEntry>, limit| List {
+                    prefix: prefix.clone(),
+                    after: last.map(|last| last.key.clone()),
+                    limit,
+                };
+                context.show(&all_pages(host, limit, page_after).await?, |entries| listing(entries))
             }
         }
     }
 }
 
-async fn list_all(host: &Host, prefix: Option<String>, limit: usize) -> Result<Vec<MeshEntry>> {
-    let mut entries: Vec<MeshEntry> = Vec::new();
+/// `page_after` is given the last item so far, and how many more are wanted.
+async fn all_pages<T, A: Action<Output = Vec<T>>>(
+    host: &Host,
+    limit: Option<usize>,
+    page_after: impl Fn(Option<&T>, Option<usize>) -> A,
+) -> Result<Vec<T>> {
+    let mut items = Vec::new();
     loop {
-        let after = entries.last().map(|last| last.key.clone());
-        let page = host.act(List { prefix: prefix.clone(), after, limit: Some(limit - entries.len()) }).await?;
+        let page = host.act(page_after(items.last(), Some(limit.unwrap_or(usize::MAX) - items.len()))).await?;
         if page.is_empty() {
-            return Ok(entries);
+            return Ok(items);
         }
-        entries.extend(page);
+        items.extend(page);
     }
 }
 
@@ -158,16 +167,8 @@ async fn read_all(host: &Host, read: Read) -> Result<Vec<MeshEvent>> {
         }
         return Ok(events);
     }
-    let mut events: Vec<MeshEvent> = Vec::new();
-    loop {
-        let after = events.last().map(|last| last.sequence).or(read.after);
-        let limit = Some(read.limit.unwrap_or(usize::MAX) - events.len());
-        let page = host.act(Read { after, limit, ..read.clone() }).await?;
-        if page.is_empty() {
-            return Ok(events);
-        }
-        events.extend(page);
-    }
+    let after = |last: Option<&MeshEvent>| last.map(|last| last.sequence).or(read.after);
+    all_pages(host, read.limit, |last, limit| Read { after: after(last), limit, ..read.clone() }).await
 }
 
 async fn follow(host: &Host, mut read: Read, context: &Context) -> Result<()> {
