@@ -38,8 +38,11 @@ export const processesAt = (home) => readdirSync("/proc").filter((pid) => {
   try { return /^\d+$/.test(pid) && readFileSync(`/proc/${pid}/environ`, "utf8").split("\0").includes(`HOME=${home}`); } catch { return false; }
 }).map(Number);
 
+/** All are stopped first, or one could see another die and still clean up. */
 export function killAt(home) {
-  for (const pid of processesAt(home)) try { process.kill(pid, "SIGKILL"); } catch { /* it has just ended */ }
+  for (const signal of ["SIGSTOP", "SIGKILL"]) {
+    for (const pid of processesAt(home)) try { process.kill(pid, signal); } catch { /* it has just ended */ }
+  }
 }
 
 /** Ids of a world's processes that run this subcommand of fabric, such as `pi-host`. */
