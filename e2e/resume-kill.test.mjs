@@ -44,7 +44,18 @@ const VALUE = ["final f0,f1", "aside", "final f0,f1"];
 const EFFECTS = ["echo first", "found-0", "found-1", "pi.write", "pi.edit", "outcome", "echo second"];
 const AGENTS = ["side job", "find 0", "find 1", "judge of"];
 
-/** Runs the program with room for `room` more bytes in the store's log, and checks what follows. Gives the effects that were cut off. */
+/** The effects that can be seen in the project and in the store. */
+function effectsSeen(world, db) {
+  const [echoes, notes] = ["effects.txt", "notes.txt"].map((name) => join(world.project, name)).map((path) => (existsSync(path) ? readFileSync(path, "utf8") : ""));
+  const inMesh = db.prepare("SELECT topic AS name FROM events UNION SELECT key FROM entries").all().map(({ name }) => name);
+  const inFiles = { "echo first": echoes.includes("first"), "echo second": echoes.includes("second"), "pi.write": notes.includes("f0"), "pi.edit": notes.includes("final") };
+  return EFFECTS.filter((effect) => inFiles[effect] || inMesh.includes(effect));
+}
+
+/**
+ * Runs the program with room for `room` more bytes in the store's log, and checks what follows.
+ * If it was killed, gives the effects that were `seen` by then and those that were `cutOff`.
+ */
 async function killAndResume(world, room) {
   const json = async (...args) => JSON.parse((await world.fabric(["run", "--json", ...args])).stdout);
   await world.fabric(["cost"]);
@@ -56,6 +67,7 @@ async function killAndResume(world, room) {
 
   const db = new DatabaseSync(store, { readOnly: true });
   const records = db.prepare("SELECT record FROM runs").all().map(({ record }) => JSON.parse(record));
+  const seen = effectsSeen(world, db);
   db.close();
   const finished = AGENTS.filter((task) => records.some((run) => run.task.startsWith(task) && run.status === "completed"));
   const before = world.model.requests.length;
@@ -63,7 +75,7 @@ async function killAndResume(world, room) {
   let report = await json("--resume", "last");
   if (/no last program/.test(report.error)) {
     assert.deepEqual([existsSync(join(world.project, "effects.txt")), before], [false, 0]);
-    return [];
+    return { seen, cutOff: [] };
   }
   const cutOff = EFFECTS.filter((effect) => report.error?.includes(effect));
   if (cutOff.length) report = await json("--resume", "last", "--retry-uncertain");
@@ -76,23 +88,30 @@ async function killAndResume(world, room) {
   for (const [effect, times] of [...echoes, ...Object.entries((await json("-e", COUNTS)).value)]) {
     assert.ok(times === 1 || (times === 2 && cutOff.includes(effect)), `${effect} happened ${times} times`);
   }
-  return cutOff;
+  return { seen, cutOff };
 }
 
-/** Kills a run at each step from `room` on, until one has room to finish. Gives the effects that were cut off, for each kill. */
-async function sweep(room) {
+async function killAt(room) {
   const world = await createWorld({ config: { agents: { runner: "native" } }, files: { "notes.txt": "draft " }, env: { FABRIC_STORE_URL: "" } });
-  const cutOff = await killAndResume(world, room)
+  return killAndResume(world, room)
     .catch((cause) => Promise.reject(new Error(`after a kill ${room} bytes into the log`, { cause })))
     .finally(() => world.close());
-  return cutOff ? [cutOff, ...(await sweep(room + STEP))] : [];
 }
 
 test("a kill at any journal step loses nothing and repeats nothing unasked", { timeout: 900_000 }, async (t) => {
   const kills = [];
-  const missed = () => EFFECTS.filter((effect) => !kills.flat().includes(effect));
-  // Timing moves the writes between runs, so one sweep can miss an effect.
-  for (let pass = 0; pass < 6 && missed().length; pass++) kills.push(...(await sweep((pass % 3) * FRAME)));
-  t.diagnostic(`${kills.length} kills`);
-  assert.deepEqual(missed(), []);
+  for (let kill; (kill = await killAt(kills.length * STEP)); ) kills.push(kill);
+  const swept = kills.length;
+
+  // Timing moves the writes between runs, so the sweep can step over an effect. Further kills close in on it from both sides.
+  for (const effect of EFFECTS) {
+    let room = (kills.slice(0, swept).findLastIndex(({ seen }) => !seen.includes(effect)) + 1) * STEP;
+    for (let aimed = 0; !kills.some(({ cutOff }) => cutOff.includes(effect)); aimed++) {
+      assert.ok(aimed < 100, `no kill cuts off ${effect}`);
+      const kill = await killAt(room);
+      if (kill) kills.push(kill);
+      room += !kill || kill.seen.includes(effect) ? -FRAME : FRAME;
+    }
+  }
+  t.diagnostic(`${swept} kills in the sweep, and ${kills.length - swept} aimed ones`);
 });
