@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { command, holdStep, listed, test } from "./harness/cli.mjs";
-import { put, script } from "./harness/world.mjs";
+import { put, script, until } from "./harness/world.mjs";
 
 const ls = { tool: "ls", args: {} };
 /** The task of a recursive child that runs `code` and answers with its result. */
@@ -66,16 +66,23 @@ test("a dollar budget with a model of unknown price is refused", async (world) =
   assert.equal(world.model.requests.length, 0);
 });
 
-test("a rate limit pauses launches on its provider alone, shows as the reason, and lifts by itself", async (world) => {
-  const running = world.run(`
-    const first = await agents.spawn({ task: "first one " + script({ status: 429, times: 1, retryAfter: 3, say: "through" }) });
-    while ((await agents.status({ id: first.id })).waiting !== "rate_limit") await new Promise((done) => setTimeout(done, 10));
-    return Promise.all([agent("same provider", { label: "held" }), agent("other provider", { model: "other/c" }), agents.wait({ id: first.id }).then((run) => run.text)]);`);
+/** The start of a program, which goes on once its agent `first` has met a rate limit. */
+const limited = (retryAfter) => `
+  const first = await agents.spawn({ task: "first one " + script({ status: 429, times: 1, retryAfter: ${retryAfter}, say: "through" }) });
+  const hasMetIt = (run: any) => run.waiting === "rate_limit" || run.finishedAt;
+  while (!hasMetIt(await agents.status({ id: first.id }))) await new Promise((done) => setTimeout(done, 10));`;
+
+test("a rate limit pauses launches on its provider alone, and shows as the reason", async (world) => {
+  world.start(`${limited(60)} await Promise.all([agent("same provider", { label: "held" }), agent("other provider", { model: "other/c" }).then((text) => pi.write("other", text))]);`);
   assert.equal((await listed(world, ({ name, waiting }) => name === "held" && waiting)).waiting, "rate_limit");
-  assert.deepEqual((await running).value, ["ack: same provider", "ack: other provider", "through"]);
-  const [limited] = world.asked("first one");
-  assert.ok(world.asked("same provider")[0].at - limited.at >= 2900);
-  assert.ok(world.asked("other provider")[0].at < world.asked("same provider")[0].at);
+  assert.equal(await until("the other provider's answer", () => world.file("other")), "ack: other provider");
+  assert.deepEqual(world.asked("same provider"), []);
+});
+
+test("a rate limit's pause lifts by itself, and not before its time", async (world) => {
+  const { value } = await world.run(`${limited(3)} return Promise.all([agent("same provider"), agents.wait({ id: first.id }).then((run) => run.text)]);`);
+  assert.deepEqual(value, ["ack: same provider", "through"]);
+  assert.ok(world.asked("same provider")[0].at - world.asked("first one")[0].at >= 2900);
 });
 
 for (const runner of ["native", "pi"]) {

@@ -180,13 +180,16 @@ describe("the model", () => {
     const pi = await launch(world);
     await pi.exec('return pi.read("dot.png")');
     assert.match(JSON.stringify(lastRequest(world).body), /data:image\/png;base64/);
-    const { text } = await pi.exec('phase("count"); for (let i = 0; i < 60; i++) await pi.ls(); await pi.bash("sleep 0.5"); return "x".repeat(5000) + "😀".slice(0, 1)');
+    const hold = gate(world);
+    const running = pi.exec(`phase("count"); for (let i = 0; i < 60; i++) await pi.ls(); await pi.bash(${JSON.stringify(hold.command)}); return "x".repeat(5000) + "😀".slice(0, 1)`);
+    const cards = () => pi.events.filter((event) => event.type === "tool_execution_update" && event.toolName === "fabric_exec").map((event) => event.partialResult.details.card);
+    await eventually("a card with the running command", () => /count.*… pi\.bash touch/.test(JSON.stringify(cards())));
+    hold.open();
+    const { text } = await running;
     const file = text.match(/output is in (\S+)/)[1];
     assert.deepEqual([readFileSync(file, "utf8").length, statSync(file).mode & 0o077], [5001, 0]);
     const { details } = (await pi.messages()).findLast((message) => message.role === "toolResult");
     assert.deepEqual([details.callCount, details.calls.length, details.calls.at(-1).ref], [61, 50, "pi.bash"]);
-    const cards = pi.events.filter((event) => event.type === "tool_execution_update" && event.toolName === "fabric_exec");
-    assert.match(JSON.stringify(cards.map((event) => event.partialResult.details.card)), /count.*… pi\.bash sleep 0\.5/);
   });
 
   test("gets an agent's failure as a result, which the card does not tick", async (t) => {
@@ -200,8 +203,9 @@ describe("the model", () => {
 
   test("reaches Pi's own MCP servers, even a slow one, through programs only", async (t) => {
     const world = await ownWorld(t);
-    put(join(world.root, "server.mjs"), `import { createInterface } from "node:readline";
-      await new Promise((resolve) => setTimeout(resolve, 1500));
+    put(join(world.root, "server.mjs"), `import { existsSync } from "node:fs";
+      import { createInterface } from "node:readline";
+      while (!existsSync(${JSON.stringify(join(world.project, "called"))})) await new Promise((resolve) => setTimeout(resolve, 25));
       const results = {
         initialize: ({ protocolVersion }) => ({ protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "echo", version: "1" } }),
         "tools/list": () => ({ tools: [{ name: "say-back", description: "Echoes", inputSchema: { type: "object", properties: { word: { type: "string" } } } }] }),
@@ -213,7 +217,7 @@ describe("the model", () => {
       }`);
     put(join(world.agentDir, "mcp.json"), { mcpServers: { "my-echo": { command: process.execPath, args: [join(world.root, "server.mjs")] } } });
     const pi = await launch(world);
-    const { text, structuredContent } = await pi.evaluate('mcp.my_echo.say_back({ word: "hi" })');
+    const [{ text, structuredContent }] = await pi.evaluate('Promise.all([mcp.my_echo.say_back({ word: "hi" }), pi.write("called", "")])');
     assert.deepEqual([text, structuredContent], ["hi", { word: "hi" }]);
     await assert.rejects(pi.evaluate('mcp.call({ server: "my-echo", tool: "say-back", args: { word: "bad" } })'), /bad/);
     assert.deepEqual(await pi.evaluate("mcp.servers()"), [{ name: "my-echo", transport: "stdio" }]);
@@ -378,15 +382,11 @@ test("a narrow terminal shows the live card and a notice as plain text, Escape e
 
 describe("dialogs in Pi's terminal", () => {
   const enter = (screen, text) => (screen.paste(text), screen.press("Enter"));
-  async function runOnScreen(world, code) {
-    const screen = openScreen(world, ["pi", "-e", process.env.FABRIC_PACKAGE]);
-    await screen.shows(/project \(main\)/);
-    enter(screen, script({ tool: "fabric_exec", args: { code } }, { say: "It gave $tool" }));
-    return screen;
-  }
+  // The prompt is an argument, since Pi draws its editor before it takes what is entered there.
+  const runOnScreen = (world, code) => openScreen(world, ["pi", "-e", process.env.FABRIC_PACKAGE, script({ tool: "fabric_exec", args: { code } }, { say: "It gave $tool" })]);
 
   test("a question without choices takes a text", async (t) => {
-    const screen = await runOnScreen(await ownWorld(t), 'return workflow.ask("Which name?");');
+    const screen = runOnScreen(await ownWorld(t), 'return workflow.ask("Which name?");');
     await screen.shows(/^ *Which name\? *$/m, /submit/);
     screen.type("Ada L");
     screen.press("Enter");
@@ -396,7 +396,7 @@ describe("dialogs in Pi's terminal", () => {
   test("an approval is answered in the open dashboard, or in one dialog once that closes", async (t) => {
     const world = await ownWorld(t, { config: { approvals: { write: "ask" } } });
     const hold = gate(world);
-    const screen = await runOnScreen(world, `await pi.bash(${JSON.stringify(hold.command)}); await pi.write("first", ""); await pi.write("second", "").catch(() => {}); return 7;`);
+    const screen = runOnScreen(world, `await pi.bash(${JSON.stringify(hold.command)}); await pi.write("first", ""); await pi.write("second", "").catch(() => {}); return 7;`);
     await hold.reached();
     enter(screen, "/fabric");
     await screen.shows(/1 Activity/);
@@ -413,7 +413,7 @@ describe("dialogs in Pi's terminal", () => {
     screen.press("Escape");
     assert.doesNotMatch(await screen.shows(/It gave 7/), /Allow for this session|fabric answer/);
     assert.equal(inProject(world, "second"), false);
-    assert.equal((await world.fabric(["answer"])).stdout.trim(), "No question is open.");
+    await until("the question to close", async () => (await world.fabric(["answer"])).stdout.trim() === "No question is open.");
   });
 });
 

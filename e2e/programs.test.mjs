@@ -111,7 +111,8 @@ suite("a program", { files }, () => {
   test("ends, with the command it is running, when the user aborts", async () => {
     const running = pi.exec('await pi.bash("echo $$ > abort.pid; exec sleep 600"); await pi.write("after-abort.txt", "x"); return []');
     const pid = await until("the command", () => exists("abort.pid") && Number(read("abort.pid")));
-    assert.ok(world.processes().includes(pid));
+    // A process shows no environment in the middle of `exec`.
+    await until("the command to be listed", () => world.processes().includes(pid));
     await pi.send({ type: "abort" });
     assert.equal((await running).isError, true);
     await until("the command to end", () => !world.processes().includes(pid));

@@ -58,12 +58,11 @@ test("a durable actor gets the newest guidance, and keeps its other settings", a
 async function finishWhileAway(world) {
   const root = await start(world);
   const hold = gate(world);
-  await root.agents.spawn({ name: "night-shift", task: script(hold.step, { tool: "bash", args: { command: "echo last step" } }, { say: "finished overnight" }), residency });
+  const { id } = await root.agents.spawn({ name: "night-shift", task: script(hold.step, { say: "finished overnight" }), residency });
   await hold.reached();
   await root.quit();
   hold.open();
-  await asked(world, "last step");
-  await quiet();
+  assert.equal((await world.fabric(["wait", id])).code, 0);
   return root;
 }
 

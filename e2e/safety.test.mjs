@@ -113,10 +113,12 @@ describe("actors", () => {
     await hold.reached();
     for (const n of [1, 2, 3]) await pi.agents.tell({ id, message: `letter ${n}` });
     await pi.kill();
+    // The host outlives Pi for a moment, in which it could begin the next letter.
+    await until("every process to end", () => world.processes().length === 0);
     hold.open();
     await start(world, pi.resume);
     const letters = () => activations(world, "clerk").flatMap((request) => newest(request).match(/letter \d/) ?? []);
-    await eventually("three letters", () => letters().length >= 3, 20_000);
+    await eventually("three letters", () => letters().length >= 3);
     assert.deepEqual(letters(), ["letter 1", "letter 2", "letter 3"]);
   });
 
@@ -126,7 +128,7 @@ describe("actors", () => {
     await pi.agents.create(actor("reader", [{ say: "read" }], { topics: ["news"] }));
     await pi.run('for (let i = 0; i < 30; i++) await mesh.publish({ topic: "news", text: "item " + i + "." }); return 1;');
     const items = () => activations(world, "reader").flatMap((request) => newest(request).match(/item \d+\./) ?? []);
-    await eventually("30 items", () => items().length >= 30, 30_000);
+    await eventually("30 items", () => items().length >= 30);
     assert.deepEqual(items(), Array.from({ length: 30 }, (_, i) => `item ${i}.`));
   });
 
@@ -135,12 +137,13 @@ describe("actors", () => {
     const pi = await start(world);
     await pi.agents.create(actor("nag", [{ say: "keep going" }], { events: ["agent_settled"], delivery: "followUp", triggerTurn: true }));
     await eventually("the exchange to begin", () => activations(world, "nag").length >= 2);
+    await eventually("the pause", () => JSON.stringify(pi.events).includes("is paused until your next input"));
     await eventually("the exchange to stop", async () => {
       const before = world.model.requests.length;
       await quiet();
       await quiet();
       return world.model.requests.length === before;
-    }, 40_000);
+    });
     assert.ok(activations(world, "nag").length <= 20);
   });
 });

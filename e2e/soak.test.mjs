@@ -79,7 +79,6 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
   for (const each of live) each.kill("SIGKILL");
   printed.push(...(await Promise.all(live)).map(({ stderr }) => stderr));
   await until("the actor to drain", async () => (await pi.agents.actorStatus({ id: "clerk" })).status === "idle", 120_000);
-  const after = footprint();
 
   const acknowledged = (verb) => printed.flatMap((text) => text.match(new RegExp(`(?<=^${verb} ).*$`, "gm")) ?? []);
   assert.deepEqual(printed.flatMap((text) => text.match(/^(error|warning).*/gim) ?? []), []);
@@ -107,7 +106,9 @@ test(`nothing is lost, repeated or left over after ${KILLS} kills`, { timeout: 1
   const uncounted = bill.values().reduce((sum, owed) => sum + owed);
   assert.ok(uncounted <= KILLS + COMMANDS, `${uncounted} replies are not counted`);
 
-  assert.ok(after[0] <= before[0] + 8 && after[1] <= before[1] + 30, `descriptors and MB went from ${before} to ${after}`);
+  // The host gives freed memory back only once it has been idle for a while.
+  await until("the footprint to shrink", ([descriptors, megabytes] = footprint()) => descriptors <= before[0] + 8 && megabytes <= before[1] + 30)
+    .catch(() => assert.fail(`descriptors and MB went from ${before} to ${footprint()}`));
   await pi.agents.remove({ id: "clerk" });
   await pi.quit();
   await until("every process to end", () => world.processes().length === 0, 40_000)

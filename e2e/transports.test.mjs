@@ -32,7 +32,7 @@ for (const [transport, install] of Object.entries({ tmux, screen, localterm, her
     assert.deepEqual([value.text, value.transport], ["ack: turn left; then `stop`", transport]);
     assert.equal(value.attachCommand, `${terminal.attach} ${session}`);
     await noProcesses(world);
-    assert.deepEqual(terminal.sessions(), []);
+    await until("the session to end", () => terminal.sessions().length === 0);
   });
 
   test(`closing the ${transport} pane stops the agent`, async (world) => {
