@@ -96,7 +96,7 @@ impl Perform for Ask {
         call.program()?;
         let limit = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
         let key = call.slot.as_ref().map(|slot| slot.id.as_str());
-        let answer = tokio::time::timeout(limit, ask(call, key, self.question, choices)).await;
+        let answer = tokio::time::timeout(limit, ask(call, key, redact(&self.question).into(), choices)).await;
         answer.map_err(|_| error!(Timeout, "nobody answered the question within {} ms", limit.as_millis()))?
     }
 }

@@ -1,9 +1,10 @@
 //! Keeps credentials out of logs and traces.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::{Regex, bytes};
+use regex::{Captures, Match, Regex, bytes};
 
 pub(crate) const REDACTED: &str = "[redacted]";
 pub(crate) const MASK: u8 = b'*';
@@ -11,7 +12,20 @@ pub(crate) const MASK: u8 = b'*';
 /// Whether a field or variable of this name holds a credential. Case and punctuation are ignored.
 pub(crate) fn is_secret_name(name: &str) -> bool {
     let name: String = name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
-    ["password", "secret", "token", "authorization", "cookie", "credential", "credentials", "apikey", "privatekey"]
+    // Where a listing goes on.
+    let is_cursor = ["pagetoken", "nexttoken", "continuationtoken"].iter().any(|ending| name.ends_with(ending));
+    !is_cursor
+        && [
+            "password",
+            "secret",
+            "token",
+            "authorization",
+            "cookie",
+            "credential",
+            "credentials",
+            "apikey",
+            "privatekey",
+        ]
         .iter()
         .chain(&["accesskey", "secretkey"])
         .any(|ending| name.ends_with(ending))
@@ -38,7 +52,27 @@ static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(crate) fn redact(text: &str) -> Cow<'_, str> {
-    SECRETS.replace_all(text, REDACTED)
+    let is_secret = |found: &Match| !is_prose(text.as_bytes(), found.range());
+    if !SECRETS.find_iter(text).any(|found| is_secret(&found)) {
+        return text.into();
+    }
+    SECRETS.replace_all(
+        text,
+        |found: &Captures| {
+            if is_secret(&found.get_match()) { REDACTED } else { &text[found.get_match().range()] }
+        },
+    )
+}
+
+/// Whether a match is talk of the scheme, such as "bearer authentication", and no header.
+fn is_prose(text: &[u8], found: Range<usize>) -> bool {
+    static TALK: LazyLock<bytes::Regex> = LazyLock::new(|| {
+        let talk =
+            r"(?i-u)^(\\[nrt])?bearer (auth|token|credential|scheme|securit|header|middleware|support)[a-z./-]{0,16}$";
+        bytes::Regex::new(talk).expect("it is valid")
+    });
+    let before = text[..found.start].iter().rev().find(|byte| !b" \"'\\".contains(byte));
+    TALK.is_match(&text[found]) && !matches!(before, Some(b':' | b'='))
 }
 
 /// Overwrites credentials in JSON text with [`MASK`], so that it keeps its length and its meaning otherwise.
@@ -50,7 +84,11 @@ pub(crate) fn mask_json(json: &mut [u8]) {
     let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
     // A token's shape turns up by chance in images and signatures.
     let is_in_blob = |start: usize| json[..start].last_chunk::<64>().is_some_and(|before| before.iter().all(is_base64));
-    let secrets: Vec<_> = BYTES.find_iter(json).map(|found| found.range()).filter(|at| !is_in_blob(at.start)).collect();
+    let secrets: Vec<_> = BYTES
+        .find_iter(json)
+        .map(|found| found.range())
+        .filter(|at| !is_in_blob(at.start) && !is_prose(json, at.clone()))
+        .collect();
     for at in secrets.into_iter().flatten() {
         let before = &json[at.saturating_sub(5)..at];
         let is_in_escape = before.ends_with(b"\\") || before.array_windows().any(|pair| pair == b"\\u");
@@ -60,7 +98,7 @@ pub(crate) fn mask_json(json: &mut [u8]) {
     }
 }
 
-/// Redacts every string, and every string field with a secret's name.
+/// Redacts every string, and every field with a secret's name that can hold one.
 pub(crate) fn redact_value(value: &mut serde_json::Value) {
     use serde_json::Value;
     match value {
@@ -70,9 +108,11 @@ pub(crate) fn redact_value(value: &mut serde_json::Value) {
             }
         }
         Value::Array(items) => items.iter_mut().for_each(redact_value),
-        Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| match is_secret_name(name) {
-            true => *field = REDACTED.into(),
-            false => redact_value(field),
+        Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| {
+            match is_secret_name(name) && !(field.is_null() || field.is_boolean() || field == "") {
+                true => *field = REDACTED.into(),
+                false => redact_value(field),
+            }
         }),
         _ => {}
     }
@@ -104,6 +144,19 @@ mod tests {
             super::mask_json(&mut json);
             assert!(!serde_json::from_slice::<String>(&json).unwrap().contains("QUJD"));
         }
+    }
+
+    #[test]
+    fn talk_of_tokens_cursors_and_empty_fields_stay() {
+        let text = "Add bearer authentication.\nBearer credentials expire";
+        let kept = json!({ "log": text, "nextPageToken": "Cg4", "token": null, "hasPassword": true, "secret": "" });
+        let (mut value, mut json) = (kept.clone(), kept.to_string().into_bytes());
+        super::redact_value(&mut value);
+        super::mask_json(&mut json);
+        assert_eq!([value, serde_json::from_slice(&json).unwrap()], [kept.clone(), kept]);
+        assert!(matches!(super::redact(text), std::borrow::Cow::Borrowed(_)));
+        let mixed = "bearer tokenizer, bearer swordfish, bearer token123456, Authorization: Bearer tokenvalue";
+        assert_eq!(super::redact(mixed), "bearer tokenizer, [redacted], [redacted], Authorization: [redacted]");
     }
 
     #[test]
