@@ -57,6 +57,12 @@ export function install(native) {
     // Made now, while the caller's line is on the stack.
     const error = new Error();
     return new Promise((resolve, reject) => {
+      // JSON would drop it unseen.
+      for (let at = 0; at < args.length; at++) {
+        if (typeof args[at] !== "function") continue;
+        const message = `${ref} takes no function, and would never run this one; await the call, then do the work`;
+        throw Object.assign(error, { message, code: "invalid" });
+      }
       const json = use("encode").encode(args, `${ref}: cannot send this argument`);
       const id = ++lastId;
       const refusal = native.call(id, ref.toWellFormed(), json);

@@ -36,6 +36,7 @@ export function create(core) {
   async function agent(prompt, options) {
     if (prompt instanceof Promise) throw invalid("agent: the prompt is a promise; await it first");
     if (typeof (prompt?.task ?? prompt) !== "string") throw invalid("agent: the prompt must be a string");
+    if (typeof options === "string") throw invalid("agent: the options must be an object, such as { model, label }");
     const { label, ...request } = { ...options, ...(typeof prompt === "string" ? { task: prompt } : prompt) };
     const result = await run({ ...request, name: request.name ?? label });
     if (result.status === "completed") return answer(result);
@@ -58,6 +59,8 @@ export function create(core) {
     }
     const work = maps ? second : (/** @type {Function} */ thunk) => thunk();
     const options = maps ? third : second;
+    const [stranger] = typeof options === "object" && !("concurrency" in Object(options)) ? Object.keys(Object(options)) : [];
+    if (stranger) throw invalid(`parallel: unknown option \`${stranger}\`; its one option is \`concurrency\``);
     const limit = (typeof options === "object" ? options?.concurrency : options) ?? Infinity;
     if (!(limit >= 1)) throw invalid(`parallel: concurrency must be 1 or more, not ${limit}`);
 

@@ -60,6 +60,9 @@ async fn helpers_fan_out() {
     assert_errors(&[
         ("\nawait parallel([Promise.resolve(1)])", "functions*line 2"),
         ("await parallel([], 0)", "concurrency"),
+        ("await parallel([1], () => 1, { limit: 1 })", "`limit`"),
+        ("await agent('task', 'mock/b')", "options"),
+        ("await phase('Fix', () => 1)", "takes no function"),
     ])
     .await;
 }
