@@ -59,7 +59,7 @@ export async function startModel(port = 0) {
   const failures = new Map();
   let inFlight = 0;
   let peak = 0;
-  const server = createServer(async (request, response) => {
+  const server = createServer({ keepAliveTimeout: 0 }, async (request, response) => {
     const send = (status, value, headers) =>
       response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(value));
     const path = new URL(request.url, "http://localhost").pathname;
