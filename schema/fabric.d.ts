@@ -731,6 +731,8 @@ declare namespace Fabric {
     action?: ActorAction;
     runId?: string;
     usage?: Usage;
+    /** Whether the actor read or wrote the workspace for this reply. */
+    access?: Access;
     error?: string;
     /** Set if `validWhile` dropped the work, for `reason`. */
     stale?: boolean;

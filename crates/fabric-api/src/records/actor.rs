@@ -302,6 +302,8 @@ pub struct ActorMessage {
     pub action: Option<ActorAction>,
     pub run_id: Option<String>,
     pub usage: Option<Usage>,
+    /// Whether the actor read or wrote the workspace for this reply.
+    pub access: Option<Access>,
     pub error: Option<String>,
     /// Set if `validWhile` dropped the work, for `reason`.
     pub stale: Option<bool>,

@@ -31,6 +31,17 @@ pub(super) async fn authorize(call: &Call, definition: &ActorDefinition) -> Resu
     Ok(plan.launch.model)
 }
 
+/// A command that runs again, or a program that is resumed with another actor, must not fail on the name it left.
+async fn is_left_over(call: &Call, actor: &StoredActor) -> Result<bool> {
+    if actor.definition.residency != Residency::Session {
+        return Ok(false);
+    }
+    let is_own = call.program.is_some()
+        && Creator::of(actor)?.program_id == call.program.as_ref().map(|program| program.id.clone());
+    Ok(is_own && call.has_left_behind(&actor.definition.name)
+        || is_command(&actor.owner.root_id) && is_orphan(&call.host, actor).await?)
+}
+
 async fn create(call: &Call, mut definition: ActorDefinition) -> Result<ActorInfo> {
     let (host, store) = (&call.host, call.actor_store().await?.clone());
     runs::check_caller(call)?;
@@ -50,15 +61,12 @@ async fn create(call: &Call, mut definition: ActorDefinition) -> Result<ActorInf
         host.listen_for_actors().await;
         return Ok(call.actor_info(call.actor(&name).await?));
     }
-    // A command cannot be returned to, so running it again must not fail on the names that it left behind.
     if let Some(former) = call.actor_named(&definition.name).await?
-        && former.definition.residency == Residency::Session
-        && is_command(&former.owner.root_id)
-        && is_orphan(host, &former).await?
+        && is_left_over(call, &former).await?
     {
         if let queued @ 1.. = former.queued() {
             host.front.warn(&format!(
-                "{} replaces an earlier command's actor, which had {queued} message(s) unread",
+                "{} replaces an earlier run's actor, which had {queued} message(s) unread",
                 definition.name
             ));
         }

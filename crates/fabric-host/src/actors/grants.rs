@@ -37,6 +37,14 @@ impl Creator {
     pub fn of(actor: &StoredActor) -> Result<Self> {
         Ok(Self::deserialize(&actor.creator)?)
     }
+
+    /// Puts an actor under the budgets that its program was resumed with.
+    pub fn renew_limits(actor: &mut StoredActor, call: &Call) -> Result<()> {
+        let mut creator = Self::of(actor)?;
+        creator.caller.limits = budgets::limits_of(call).to_vec();
+        actor.creator = serde_json::to_value(creator)?;
+        Ok(())
+    }
 }
 
 /// Keeps in `narrow` only what `wide` has too. `None` has everything.
@@ -52,11 +60,13 @@ pub(super) fn parent_call(host: &Host, actor: &StoredActor) -> Result<Call> {
     let Creator { mut caller, policies, .. } = Creator::of(actor)?;
     let is_adopted = caller.root_id != own.caller.root_id;
     let mut limits = std::mem::take(&mut caller.limits).into_iter();
-    let creators_usd = limits.next().and_then(|of_root| of_root.usd).filter(|_| is_adopted);
+    // That of the root which created it, or which has resumed its program since.
+    let of_root = limits.next().unwrap_or_default();
+    let creators_usd = of_root.usd.filter(|_| of_root.ledger != own.caller.root_id);
     let own_usd = Some(own.settings.agents.budget_usd).filter(|usd| *usd > 0.0);
     let usd = own_usd.into_iter().chain(creators_usd).reduce(f64::min);
     caller.limits.push(Limit { ledger: actor.owner.root_id.clone(), usd, ..Limit::default() });
-    caller.limits.extend(limits.filter(|_| caller.root_id == actor.owner.root_id));
+    caller.limits.extend(limits.filter(|_| of_root.ledger == actor.owner.root_id));
     caller.root_id.clone_from(&actor.owner.root_id);
     if !caller.cwd.is_dir() {
         caller.cwd.clone_from(&own.caller.cwd);

@@ -60,6 +60,7 @@ impl Outcome {
             action: Some(ActorAction::Silent),
             run_id: record.map(|record| record.handle.id.clone()),
             usage: record.map(|record| record.usage),
+            access: record.and_then(|record| record.access),
             repeated: begun.cut_off.map(|_| true),
             ..actor.message(Direction::Out, begun.letter.body.source())
         };

@@ -107,7 +107,7 @@ pub(crate) async fn reclaim(call: &Call) -> Result<()> {
         if actor.definition.residency == Residency::Session
             && Creator::of(&actor)?.program_id.as_ref() == Some(&program.id)
         {
-            claim(call, actor).await?;
+            claim(call, store.change_actor(&actor.id, |actor| Creator::renew_limits(actor, call)).await?).await?;
         }
     }
     Ok(())

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::flags::Flags;
+use super::subjects::Subject;
 use crate::redact::{is_secret_name, redact, redact_value};
 
 /// Names one call of one program: its ref, its arguments, and how many equal calls came before it.
@@ -33,6 +34,10 @@ pub(super) enum Entry {
     /// The program got this call's result only now, after those of calls that were recorded later.
     Released(Key),
     Forgotten(Key),
+    /// The workspace changed before the program came to these calls, so what they did may be undone.
+    Overwritten(Vec<Key>),
+    /// The attempt failed on these results. They are forgotten if the same program is resumed.
+    Rut(Vec<Key>),
     /// This call's error ended the program.
     Fatal(Key),
 }
@@ -59,9 +64,20 @@ pub(super) struct Record {
     /// The fingerprint of the file that it read or wrote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
+    /// See [`Entry::Overwritten`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overwritten: bool,
     /// Whether the outcome came from outside the store, and has yet to be searched for credentials.
     #[serde(skip)]
     pub unscreened: bool,
+}
+
+impl Record {
+    pub fn new(attempt: Attempt, outcome: Outcome) -> Self {
+        Self { attempt, outcome, file: None, subject: None, overwritten: false, unscreened: false }
+    }
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -216,7 +232,7 @@ mod tests {
     #[test]
     fn a_credential_after_an_escaped_newline_is_withheld() {
         let result = Ok(serde_json::value::to_raw_value(&format!("key:\nsk-{}", "x".repeat(24))).unwrap());
-        let record = Record { attempt: 1, outcome: Outcome::Ended(result), file: None, unscreened: true };
+        let record = Record { unscreened: true, ..Record::new(1, Outcome::Ended(result)) };
         let mut entry = Entry::Call("k".into(), record);
         entry.screen().unwrap();
         let text = serde_json::to_string(&entry).unwrap();

@@ -11,23 +11,26 @@ mod flags;
 mod log;
 mod opening;
 mod past;
+mod ruts;
 mod step;
+mod subjects;
 mod turns;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use fabric_api::{AgentCounts, Error, ExecRequest, Result, RunRecord, Uncertain, Usage, error};
+use fabric_api::{AgentCounts, Error, ErrorKind, ExecRequest, Result, RunRecord, Uncertain, Usage, error};
 use fabric_guest::{Reading, Tick};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::entry::{Entry, Key};
+use self::entry::{Attempt, Entry, Key};
 use self::files::Files;
 use self::log::Log;
 pub(crate) use self::opening::Opening;
 use self::past::Past;
+use self::ruts::Ruts;
 pub(crate) use self::step::Step;
 use self::turns::Turns;
 use crate::dispatch::Call;
@@ -45,6 +48,7 @@ struct State {
     past: Past,
     turns: Turns,
     files: Files,
+    ruts: Ruts,
     counts: Counts,
     /// Those that are not agents.
     finished_calls: usize,
@@ -56,12 +60,27 @@ struct State {
     has_fired: bool,
     replayed_ticks: Vec<Tick>,
     has_doubted: bool,
+    is_in_a_rut: bool,
 }
 
 impl State {
+    fn has_only_replayed(&self) -> bool {
+        !self.is_live && !self.has_doubted
+    }
+
     /// The timers of a failed attempt that has only replayed. One of them may be the time-out that fails it each time.
     fn ticks_in_a_rut(&self) -> Option<Vec<Tick>> {
-        (!self.is_live && !self.has_doubted && !self.replayed_ticks.is_empty()).then(|| self.replayed_ticks.clone())
+        (self.has_only_replayed() && !self.replayed_ticks.is_empty()).then(|| self.replayed_ticks.clone())
+    }
+
+    /// The recorded results on which this attempt has failed.
+    fn results_in_a_rut(&mut self, error: &Error, fatal: Option<&Key>) -> Vec<Key> {
+        let was_cut_short = matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Timeout);
+        if was_cut_short || !self.has_only_replayed() {
+            return Vec::from_iter(fatal.and_then(|fatal| self.ruts.misleading(fatal)));
+        }
+        // A call that this attempt did not come to may depend on any that came before it.
+        self.ruts.observations_after(self.past.records.values().map(|(position, _)| *position).max())
     }
 }
 
@@ -111,9 +130,20 @@ impl Nested {
 }
 
 impl Call {
+    fn journal(&self) -> Option<&Journal> {
+        self.program.as_ref()?.journal.get()
+    }
+
     pub fn is_resumed(&self) -> bool {
-        let journal = self.program.as_ref().and_then(|program| program.journal.get());
-        journal.is_some_and(|journal| journal.state.lock().past.attempt > 1)
+        self.journal().is_some_and(Journal::is_resumed)
+    }
+
+    /// Whether an earlier attempt dealt with an actor of this name in calls that this one has not repeated.
+    pub fn has_left_behind(&self, name: &str) -> bool {
+        self.journal().is_some_and(|journal| {
+            let past = &journal.state.lock().past;
+            past.index.get(&subjects::participant(name)).iter().any(|key| past.records.contains_key(key))
+        })
     }
 }
 
@@ -128,6 +158,10 @@ impl Journal {
         );
         let state = Mutex::new(State { past, turns, ..State::default() });
         Self { log, state, holding: Default::default(), spent_before }
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        self.state.lock().past.attempt > 1
     }
 
     /// Resolves when a call has begun to wait for its turn.
@@ -167,7 +201,19 @@ impl Journal {
     pub fn note_agent_end(&self, run: &RunRecord) {
         if past::changed_workspace(run) {
             let past = &mut self.state.lock().past;
-            past.changed = past.attempt;
+            self.note_change(past, past.attempt);
+        }
+    }
+
+    /// The program has come past a change that the attempt `by` made to the workspace.
+    fn note_change(&self, past: &mut Past, by: Attempt) {
+        past.changed = past.changed.max(by);
+        if by == past.attempt {
+            let mut overwritten = past.index.take(subjects::WORKSPACE);
+            overwritten.retain(|key| past.records.contains_key(key));
+            if !overwritten.is_empty() {
+                self.log.push(Entry::Overwritten(overwritten));
+            }
         }
     }
 
@@ -185,10 +231,16 @@ impl Journal {
     }
 
     /// Writes what is left and releases the claim. `error` is the program's.
-    pub async fn close(&self, error: Option<&str>) -> Result<()> {
+    pub async fn close(&self, error: Option<&Error>) -> Result<()> {
         let failures = std::mem::take(&mut self.state.lock().failures);
-        let is_cause = |(_, message): &(Key, String)| error.is_some_and(|error| error.contains(message));
-        if let Some((key, _)) = failures.into_iter().rfind(is_cause) {
+        let is_cause = |(_, message): &(Key, String)| error.is_some_and(|error| error.message.contains(message));
+        let fatal = failures.into_iter().rfind(is_cause).map(|(key, _)| key);
+        let rut = error.map(|error| self.state.lock().results_in_a_rut(error, fatal.as_ref()));
+        if let Some(keys) = rut.filter(|keys| !keys.is_empty()) {
+            self.state.lock().is_in_a_rut = true;
+            self.log.push(Entry::Rut(keys));
+        }
+        if let Some(key) = fatal {
             self.log.push(Entry::Fatal(key));
         }
         if let Some(ticks) = error.and_then(|_| self.state.lock().ticks_in_a_rut()) {
@@ -223,7 +275,12 @@ impl Journal {
         let anew = self.log.missing().map(|missing| format!(" Give {missing} again: credentials are not stored."));
         let rut =
             self.state.lock().ticks_in_a_rut().map(|_| " Its timers fired as recorded; next time they wait again.");
-        let anew = anew.unwrap_or_default() + rut.unwrap_or_default();
+        let afresh = self
+            .state
+            .lock()
+            .is_in_a_rut
+            .then_some(" It failed on a recorded result; an unedited resume gets that afresh.");
+        let anew = anew.unwrap_or_default() + rut.unwrap_or_default() + afresh.unwrap_or_default();
         let advice = format!("{finished} finished. To go on without repeating that, {how}.{anew}");
         self.log.is_on_disk().then_some(advice)
     }

@@ -13,6 +13,7 @@ use super::entry::{Attempt, Entry, Key, Outcome, Record, Stored};
 use super::flags::Flags;
 use super::log::{Log, chain};
 use super::past::{Past, PastRun};
+use super::subjects::Index;
 use crate::dispatch::Call;
 use crate::{Caller, Host, Program, upkeep};
 
@@ -21,7 +22,8 @@ pub(crate) struct Opening {
     pub call: Call,
     clock: Vec<Reading>,
     ticks: Vec<Tick>,
-    unfired: Vec<Tick>,
+    /// What this attempt takes back of earlier ones.
+    retractions: Vec<Entry>,
     /// What a resumed program may cost over all its attempts.
     pub budget_usd: Option<f64>,
     stored: Stored,
@@ -38,6 +40,7 @@ struct History {
     ticks: HashMap<Tick, usize>,
     /// Those that nothing has followed so far.
     loose_ticks: Vec<(Tick, usize)>,
+    rut: Vec<Key>,
     fatal: Option<Key>,
     entries: usize,
 }
@@ -172,7 +175,14 @@ impl Opening {
                 let stored = Stored::first(&host, &call.caller, request, 1);
                 Ok((
                     journal,
-                    Self { call, clock: Vec::new(), ticks: Vec::new(), unfired: Vec::new(), budget_usd: None, stored },
+                    Self {
+                        call,
+                        clock: Vec::new(),
+                        ticks: Vec::new(),
+                        retractions: Vec::new(),
+                        budget_usd: None,
+                        stored,
+                    },
                 ))
             }
         }
@@ -215,9 +225,8 @@ impl Opening {
         let runs = store.runs_of_program(id).await.map_err(|fault| damaged(&fault.message))?;
         let runs = history.place_runs(runs, store).await?;
         let nested = call.caller.nested.as_ref();
-        // A timer is known only by its length and count, which in another program may mean another race.
         let is_edited = history.stored.as_ref().is_some_and(|stored| stored.is_edited_by(&new));
-        let unfired = if is_edited { history.ticks.drain().map(|(tick, _)| tick).collect() } else { Vec::new() };
+        let retractions = history.retract(is_edited);
         let ticks = history.ticks.keys().copied().collect();
         let past = Past {
             ticks: history.ticks,
@@ -225,6 +234,7 @@ impl Opening {
             attempt: head.attempt,
             uncertain: new.uncertain.or(nested.and_then(|nested| nested.uncertain)),
             changed: if nested.is_some_and(|nested| nested.outdated) { head.attempt } else { 0 },
+            index: Index::of(&history.records),
             records: history.records,
             fatal: history.fatal,
             runs,
@@ -249,7 +259,7 @@ impl Opening {
         let budget_usd = budget_usd.filter(|_| call.caller.is_root()).find(|usd| *usd > 0.0);
         let spent_before = crate::budgets::spent(&host, id).await?;
         let journal = Journal::new(Log::new(host, head, page_count), past, spent_before);
-        Ok((journal, Self { call, clock: history.clock, ticks, unfired, budget_usd, stored }))
+        Ok((journal, Self { call, clock: history.clock, ticks, retractions, budget_usd, stored }))
     }
 
     pub fn request(&self) -> &ExecRequest {
@@ -272,9 +282,7 @@ impl Opening {
     /// For a program that has passed the check, and so replaces the stored one.
     pub fn begin(self, journal: &Journal) -> Call {
         journal.log.push(Entry::Began(Box::new(self.stored)));
-        if !self.unfired.is_empty() {
-            journal.log.push(Entry::Unfired(self.unfired));
-        }
+        self.retractions.into_iter().for_each(|entry| journal.log.push(entry));
         self.call
     }
 }
@@ -298,6 +306,7 @@ impl History {
                 self.attempts.push((stored.attempt, stored.at));
                 self.stored = Some(*stored);
                 self.loose_ticks.clear();
+                self.rut.clear();
             }
             Entry::Clock(readings) => self.clock.extend(readings),
             Entry::Fired(tick) => self.loose_ticks.push((tick, self.entries)),
@@ -309,8 +318,23 @@ impl History {
             }
             Entry::Released(key) => _ = self.records.entry(key).and_modify(|(position, _)| *position = self.entries),
             Entry::Forgotten(key) => _ = self.records.remove(&key),
+            Entry::Overwritten(keys) => {
+                keys.into_iter()
+                    .for_each(|key| _ = self.records.entry(key).and_modify(|(_, record)| record.overwritten = true));
+            }
+            Entry::Rut(keys) => self.rut = keys,
             Entry::Fatal(key) => self.fatal = Some(key),
         }
+    }
+
+    fn retract(&mut self, is_edited: bool) -> Vec<Entry> {
+        let retractions = match is_edited {
+            // A timer is known only by its length and count, which in another program may mean another race.
+            true => vec![Entry::Unfired(self.ticks.keys().copied().collect())],
+            false => self.rut.drain(..).map(Entry::Forgotten).collect(),
+        };
+        retractions.iter().for_each(|entry| self.add(entry.clone()));
+        retractions
     }
 
     /// A run's own record is its entry, so none is lost. One that has no position yet comes after all that have.
@@ -325,8 +349,7 @@ impl History {
             let began = self.attempts.iter().rfind(|(_, at)| *at <= record.started_at);
             let attempt = began.map_or(0, |(attempt, _)| *attempt);
             if self.records.get(&summary.id).is_none_or(|(_, record)| record.attempt < attempt) {
-                let record = Record { attempt, outcome: Outcome::Run, file: None, unscreened: false };
-                self.add(Entry::Call(summary.id.clone(), record));
+                self.add(Entry::Call(summary.id.clone(), Record::new(attempt, Outcome::Run)));
             }
             let is_alive = record.finished_at.is_none() && live_hosts.contains(&summary.owner_host_id);
             (summary.id, PastRun { record, worktree, attempt, is_alive })

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use fabric_api::actions::{agents, participants};
-use fabric_api::{Access, Action, Effect, Error, ErrorKind, Result, RunRecord, RunStatus, Uncertain};
+use fabric_api::actions::{actors, agents, participants};
+use fabric_api::{Access, Action, ActorMessage, Effect, Error, ErrorKind, Result, RunRecord, RunStatus, Uncertain};
 use fabric_guest::Tick;
+use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::entry::{self, Attempt, Key, Outcome, Record};
+use super::subjects::Index;
 
 /// This much of a run's id is in the names of its worktree and its branch.
 const LABEL: usize = 8;
@@ -20,6 +22,7 @@ pub(super) struct Past {
     pub uncertain: Option<Uncertain>,
     /// The calls that have not been made again yet, each with its position.
     pub records: HashMap<Key, (usize, Record)>,
+    pub index: Index,
     pub runs: HashMap<Key, PastRun>,
     /// The position of each timer's firing.
     pub ticks: HashMap<Tick, usize>,
@@ -41,7 +44,7 @@ pub(super) struct PastRun {
 
 pub(super) struct Child {
     id: Key,
-    attempt: Attempt,
+    pub attempt: Attempt,
     has_worktree: bool,
 }
 
@@ -50,6 +53,24 @@ pub(super) struct Asked<'a> {
     pub reference: &'a str,
     pub arguments: &'a Value,
     pub effect: Effect,
+}
+
+impl Asked<'_> {
+    /// Whether the call did, or the actor that it asked.
+    pub fn changed_workspace(&self, result: &Result<Box<RawValue>>) -> bool {
+        let has_written = |reply: ActorMessage| reply.access == Some(Access::Write);
+        self.effect == Effect::Change || self.reference == actors::Ask::NAME && parsed(result).is_some_and(has_written)
+    }
+
+    /// Whether it did nothing but look, so that repeating it does no harm.
+    pub fn only_looked(&self, result: &Result<Box<RawValue>>) -> bool {
+        let was_blocked = |outcome: agents::Merged| !outcome.merged;
+        self.effect == Effect::Read || self.reference == agents::Merge::NAME && parsed(result).is_some_and(was_blocked)
+    }
+}
+
+pub(super) fn parsed<T: DeserializeOwned>(result: &Result<Box<RawValue>>) -> Option<T> {
+    serde_json::from_str(result.as_ref().ok()?.get()).ok()
 }
 
 pub(super) enum Verdict {
@@ -126,7 +147,7 @@ impl Past {
             return run.map_or(Verdict::Live, |run| Verdict::Replay(Replay::of_run(run)));
         }
         let horizon = self.horizon(asked);
-        let (outdated, fatal) = (record.attempt < horizon, self.fatal.as_ref() == Some(key));
+        let (outdated, fatal) = (record.attempt < horizon || record.overwritten, self.fatal.as_ref() == Some(key));
         match (asked.effect, &record.outcome) {
             (Effect::Read | Effect::Question, Outcome::Ended(Err(_))) if fatal => Verdict::Live,
             (Effect::Read, _) if outdated => Verdict::Live,
@@ -135,7 +156,7 @@ impl Past {
                 Verdict::Verify(digest.clone())
             }
             (Effect::Read | Effect::Question, _) => Verdict::Live,
-            _ => self.judge_effect(asked, record, outdated.then_some(horizon), fatal),
+            _ => self.judge_effect(asked, record, outdated.then_some(horizon.max(record.attempt)), fatal),
         }
     }
 
@@ -160,7 +181,7 @@ impl Past {
         match (doubt, self.uncertain, kept) {
             (None, _, Some(result)) | (_, Some(Uncertain::Keep), Some(result)) => Verdict::Replay(Replay {
                 result: result.clone(),
-                changed: (asked.effect == Effect::Change).then_some(record.attempt),
+                changed: asked.changed_workspace(result).then_some(record.attempt),
                 renewed: outdated_by,
             }),
             (_, Some(Uncertain::Retry), _) => Verdict::Live,

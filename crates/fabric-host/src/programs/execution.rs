@@ -41,7 +41,7 @@ impl Program {
             run.ended().await;
         }
         if let Some(journal) = self.journal.get()
-            && let Err(fault) = journal.close(result.as_ref().err().map(|error| &*error.message)).await
+            && let Err(fault) = journal.close(result.as_ref().err()).await
         {
             self.host.front.warn(&format!("the journal of {} is incomplete: {fault}", self.id));
         }
@@ -169,10 +169,11 @@ impl Program {
 
     /// Records how it ended, and fills in what its whole tree of agents has done and used by now.
     pub(super) async fn settle(self: &Arc<Self>, report: Report) -> Report {
+        // An actor of an earlier attempt may have worked in this one.
         let had_agents = {
             let state = self.state.lock();
             state.started > 0 || !state.runs.is_empty()
-        };
+        } || self.journal.get().is_some_and(Journal::is_resumed);
         let mut tree_usage = None;
         if had_agents {
             let before = self.journal.get().map(|journal| journal.spent_before).unwrap_or_default();

@@ -1,5 +1,7 @@
 //! One call's way through the journal: replayed, or noted before and after it is performed.
 
+mod consequences;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -69,9 +71,12 @@ impl<'a> Step<'a> {
         {
             return Some(Err(fault));
         }
+        let position;
         let (verdict, turn) = {
             let state = &mut *self.journal.state.lock();
-            let position;
+            if !self.is_read() {
+                state.ruts.acted();
+            }
             (position, self.former) = state.past.records.remove(&self.key).unzip();
             let verdict = state.past.judge(&self.key, self.asked, self.former.as_ref());
             let turn = match (&verdict, position) {
@@ -109,6 +114,7 @@ impl<'a> Step<'a> {
             }
             Verdict::Doubt(why, can_keep) => Err(self.uncertain(&why, can_keep)),
         };
+        self.note_replay(position.unwrap_or_default(), &answer);
         self.count(&answer);
         Some(answer)
     }
@@ -123,7 +129,7 @@ impl<'a> Step<'a> {
             _ => {}
         }
         if let Some(attempt) = replay.renewed {
-            record.attempt = attempt;
+            (record.attempt, record.overwritten) = (attempt, false);
             self.journal.log.push(Entry::Call(self.key.clone(), record));
         }
         replay.result
@@ -220,7 +226,8 @@ impl<'a> Step<'a> {
             _ if self.expected.is_some() => return answer,
             _ => {}
         }
-        self.note_change();
+        self.note_change(&answer);
+        self.supersede(&answer);
         self.record(self.outcome(&answer));
         self.count(&answer);
         if !matches!(effect, Effect::Read | Effect::Agent) {
@@ -234,15 +241,6 @@ impl<'a> Step<'a> {
             }
         }
         answer
-    }
-
-    fn note_change(&mut self) {
-        let state = &mut *self.journal.state.lock();
-        self.path.iter().for_each(|path| state.files.refresh(path));
-        if self.asked.effect == Effect::Change {
-            state.past.changed = state.past.attempt;
-            self.fingerprint = self.path.as_deref().map(files::fingerprint);
-        }
     }
 
     fn outcome(&self, answer: &Answer) -> Outcome {
@@ -260,7 +258,8 @@ impl<'a> Step<'a> {
     fn record(&self, outcome: Outcome) {
         let from_store = ["mesh.", "agents."].iter().any(|provider| self.asked.reference.starts_with(provider));
         let attempt = self.journal.state.lock().past.attempt;
-        let record = Record { attempt, outcome, file: self.fingerprint.clone(), unscreened: !from_store };
+        let (file, subject) = (self.fingerprint.clone(), self.asked.subject());
+        let record = Record { file, subject, unscreened: !from_store, ..Record::new(attempt, outcome) };
         self.journal.log.push(Entry::Call(self.key.clone(), record));
     }
 
