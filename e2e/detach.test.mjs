@@ -53,6 +53,12 @@ for (const signal of ["SIGKILL", "SIGTERM"]) {
   });
 }
 
+test("a secret stays out of a question", async (world) => {
+  world.env.API_TOKEN = "secret-value";
+  await world.run('return workflow.ask(`Use ${(await pi.bash("printf $API_TOKEN")).output}?`);', "--detach");
+  assert.equal((await question(world)).question, "Use [redacted]?");
+});
+
 test("stopping a detached program whose host died ends it for good", async (world) => {
   const { id } = await world.run('return workflow.ask("Ever?");', "--detach");
   await question(world);
