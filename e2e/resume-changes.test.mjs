@@ -6,13 +6,13 @@ import { put, script } from "./harness/world.mjs";
 
 const resume = async (world, ...flags) => (await command(world, "run", "--resume", "last", ...flags)).value;
 const write = (world, path, content) => put(join(world.project, path), content);
-const writes = (content, rest) => JSON.stringify(script({ tool: "write", args: { path: "README.md", content }, ...rest }, { say: "ok" }));
+const writes = (content, rest, last = { say: "ok" }) => JSON.stringify(script({ tool: "write", args: { path: "README.md", content }, ...rest }, last));
 const lib = (instructions = "Help.") => `const { id } = await agents.create({ name: "lib", instructions: ${JSON.stringify(instructions)} });`;
 
-/** The first resume only replays, and says so. Gives the second. */
-async function resumeOutOfRut(world) {
-  assert.match((await resume(world)).error, /failed on a recorded result/);
-  return resume(world);
+/** A plain resume fails and names the way out, which is another resume with `flags`. */
+async function resumeOutOfRut(world, ...flags) {
+  for (const _ of ["once", ...flags]) assert.match((await resume(world)).error, new RegExp(`failed on a recorded result.*${flags}`));
+  return resume(world, ...flags);
 }
 
 test("an actor stays under its program's budgets and in its report over all attempts", async (world) => {
@@ -51,8 +51,8 @@ test("a durable agent's write outdates later reads", async (world) => {
   assert.equal((await resume(world)).value, "new");
 });
 
-test("an actor's write outdates later reads", async (world) => {
-  const code = (text) => `${lib()} await agents.ask({ id, message: ${writes(text)} }); return pi.read("README.md");`;
+for (const last of [{ say: "ok" }, { status: 400 }]) test(`an actor's write outdates later reads, before ${JSON.stringify(last)}`, async (world) => {
+  const code = (text) => `${lib()} await agents.ask({ id, message: ${writes(text, {}, last)} }).catch(() => {}); return pi.read("README.md");`;
   assert.equal((await world.run(code("one"))).value, "one");
   assert.equal((await world.run(code("two"), "--resume", "last")).value, "two");
 });
@@ -64,19 +64,19 @@ test("an edited actor replaces that of the earlier attempt, and is asked again",
   assert.deepEqual([(await resume(world)).value, world.model.requests.length], ["new", 2]);
 });
 
-test("an actor that the failed attempt removed is created again", async (world) => {
+for (const ending of ["remove", "stop"]) test(`after agents.${ending} in the failed attempt, an actor is created again on request`, async (world) => {
   await world.run(`${lib()} try { await agents.ask({ id, message: "one" }); await pi.read("gate"); return (await agents.ask({ id, message: script({ say: "two" }) })).text; }
-    finally { await agents.remove({ id }); }`);
+    finally { await agents.${ending}({ id }); }`);
   write(world, "gate", "x");
-  assert.equal((await resumeOutOfRut(world)).value, "two");
+  assert.equal((await resumeOutOfRut(world, "--retry-uncertain")).value, "two");
 });
 
-test("a version conflict has the key read afresh", async (world) => {
+test("a version conflict has the key read afresh on request", async (world) => {
   await world.run(`const seen = await mesh.get({ key: "k" }); await agent("paid once"); await pi.read("gate");
     return (await mesh.put({ key: "k", value: 1, ifVersion: seen?.version ?? 0 })).version;`);
   await world.fabric(["mesh", "put", "k", "5"]);
   write(world, "gate", "x");
-  assert.deepEqual([(await resumeOutOfRut(world)).value, world.asked("paid once").length], [2, 1]);
+  assert.deepEqual([(await resumeOutOfRut(world, "--retry-uncertain")).value, world.asked("paid once").length], [2, 1]);
 });
 
 test("the last reads of a resume that only replayed and failed are made afresh, but none that an effect followed", async (world) => {
@@ -89,7 +89,37 @@ test("the last reads of a resume that only replayed and failed are made afresh, 
 test("a merge that was blocked is tried again", async (world) => {
   write(world, "README.md", "mine");
   await world.run(`const { id } = await agents.run({ worktree: true, task: ${writes("theirs")} });
-    if (!(await agents.merge({ id })).merged) throw new Error("blocked");`);
+    const { merged } = await agents.merge({ id }); await mesh.publish({ topic: "tried" }); if (!merged) throw new Error("blocked");`);
   world.git("checkout", "README.md");
-  assert.deepEqual([(await resumeOutOfRut(world)).status, world.file("README.md"), world.model.requests.length], ["completed", "theirs", 2]);
+  assert.deepEqual([(await resumeOutOfRut(world)).error.split("`")[0], world.file("README.md"), world.model.requests.length], ["uncertain: mesh.publish ", "theirs", 2]);
+});
+
+test("an event that a wait has received is kept through any number of failures", async (world) => {
+  await world.fabric(["mesh", "publish", "approved", "first"]);
+  const wait = 'const event = await mesh.wait({ topic: "approved", after: 0 });';
+  await world.run(`${wait} throw new Error("bug");`);
+  for (const _ of [1, 2]) assert.doesNotMatch((await resume(world)).error, /recorded result/);
+  assert.equal((await world.run(`${wait} return event?.text;`, "--resume", "last")).value, "first");
+});
+
+const firstFails = (name) => `script(${name} === "a" ? { status: 400, times: 1, say: "a" } : { say: ${name} })`;
+
+test("a list does not show what the earlier attempt wrote after it", async (world) => {
+  await world.run(`for (const key of "abc") await mesh.put({ key, value: "todo" });
+    const done: string[] = [];
+    for (let job; (job = (await mesh.list({})).find(({ value }) => value === "todo")); ) {
+      const { status, text } = await agents.run({ task: ${firstFails("job.key")} });
+      await mesh.put({ key: job.key, value: status }); done.push(text);
+    }
+    return done;`);
+  assert.deepEqual([(await resume(world)).value, world.model.requests.length], [["a", "b", "c"], 4]);
+});
+
+test("of actors that follow each other under one name, only the changed one is asked again", async (world) => {
+  await world.run(`for (const file of "abc") {
+      const { text } = await agents.run({ task: ${firstFails("file")} });
+      await agents.create({ name: "lib", instructions: "Review " + text });
+      const { actorId } = await agents.ask({ id: "lib", message: "review " + file }); await agents.remove({ id: actorId });
+    }`);
+  assert.deepEqual([(await resume(world)).status, ...["a", "b", "c"].map((file) => world.asked(`review ${file}`).length)], ["completed", 2, 1, 1]);
 });

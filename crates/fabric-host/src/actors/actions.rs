@@ -38,7 +38,7 @@ async fn is_left_over(call: &Call, actor: &StoredActor) -> Result<bool> {
     }
     let is_own = call.program.is_some()
         && Creator::of(actor)?.program_id == call.program.as_ref().map(|program| program.id.clone());
-    Ok(is_own && call.has_left_behind(&actor.definition.name)
+    Ok(is_own && call.has_left_behind(&actor.id)
         || is_command(&actor.owner.root_id) && is_orphan(&call.host, actor).await?)
 }
 

@@ -1,6 +1,7 @@
 //! What a journal holds, and what is kept out of it.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use fabric_api::{Code, Error, ExecRequest, Millis, Result};
@@ -11,6 +12,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::flags::Flags;
+use super::ruts::Rut;
 use super::subjects::Subject;
 use crate::redact::{is_secret_name, redact, redact_value};
 
@@ -36,8 +38,7 @@ pub(super) enum Entry {
     Forgotten(Key),
     /// The workspace changed before the program came to these calls, so what they did may be undone.
     Overwritten(Vec<Key>),
-    /// The attempt failed on these results. They are forgotten if the same program is resumed.
-    Rut(Vec<Key>),
+    Rut(Rut),
     /// This call's error ended the program.
     Fatal(Key),
 }
@@ -66,6 +67,9 @@ pub(super) struct Record {
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<Subject>,
+    /// Whether it wrote to the mesh or created an actor.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub defines: bool,
     /// See [`Entry::Overwritten`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overwritten: bool,
@@ -74,9 +78,12 @@ pub(super) struct Record {
     pub unscreened: bool,
 }
 
+/// Each with its position.
+pub(super) type Records = HashMap<Key, (usize, Record)>;
+
 impl Record {
     pub fn new(attempt: Attempt, outcome: Outcome) -> Self {
-        Self { attempt, outcome, file: None, subject: None, overwritten: false, unscreened: false }
+        Self { attempt, outcome, file: None, subject: None, defines: false, overwritten: false, unscreened: false }
     }
 }
 

@@ -16,7 +16,7 @@ mod step;
 mod subjects;
 mod turns;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use fabric_api::{AgentCounts, Error, ErrorKind, ExecRequest, Result, RunRecord, Uncertain, Usage, error};
@@ -30,7 +30,7 @@ use self::files::Files;
 use self::log::Log;
 pub(crate) use self::opening::Opening;
 use self::past::Past;
-use self::ruts::Ruts;
+use self::ruts::{Rut, Ruts};
 pub(crate) use self::step::Step;
 use self::turns::Turns;
 use crate::dispatch::Call;
@@ -60,7 +60,9 @@ struct State {
     has_fired: bool,
     replayed_ticks: Vec<Tick>,
     has_doubted: bool,
-    is_in_a_rut: bool,
+    rut: Option<Rut>,
+    /// The ids of those that a resumed attempt has created, anew or on replay.
+    actors: HashSet<String>,
 }
 
 impl State {
@@ -74,10 +76,10 @@ impl State {
     }
 
     /// The recorded results on which this attempt has failed.
-    fn results_in_a_rut(&mut self, error: &Error, fatal: Option<&Key>) -> Vec<Key> {
+    fn results_in_a_rut(&mut self, error: &Error, fatal: Option<&Key>) -> Option<Rut> {
         let was_cut_short = matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Timeout);
         if was_cut_short || !self.has_only_replayed() {
-            return Vec::from_iter(fatal.and_then(|fatal| self.ruts.misleading(fatal)));
+            return self.ruts.misleading(fatal?);
         }
         // A call that this attempt did not come to may depend on any that came before it.
         self.ruts.observations_after(self.past.records.values().map(|(position, _)| *position).max())
@@ -138,12 +140,9 @@ impl Call {
         self.journal().is_some_and(Journal::is_resumed)
     }
 
-    /// Whether an earlier attempt dealt with an actor of this name in calls that this one has not repeated.
-    pub fn has_left_behind(&self, name: &str) -> bool {
-        self.journal().is_some_and(|journal| {
-            let past = &journal.state.lock().past;
-            past.index.get(&subjects::participant(name)).iter().any(|key| past.records.contains_key(key))
-        })
+    /// Whether this attempt has not come past the creation of an actor of its own program.
+    pub fn has_left_behind(&self, actor_id: &str) -> bool {
+        self.journal().is_some_and(|journal| journal.is_resumed() && !journal.state.lock().actors.contains(actor_id))
     }
 }
 
@@ -209,8 +208,7 @@ impl Journal {
     fn note_change(&self, past: &mut Past, by: Attempt) {
         past.changed = past.changed.max(by);
         if by == past.attempt {
-            let mut overwritten = past.index.take(subjects::WORKSPACE);
-            overwritten.retain(|key| past.records.contains_key(key));
+            let overwritten = past.index.take(subjects::WORKSPACE, &past.records);
             if !overwritten.is_empty() {
                 self.log.push(Entry::Overwritten(overwritten));
             }
@@ -235,11 +233,9 @@ impl Journal {
         let failures = std::mem::take(&mut self.state.lock().failures);
         let is_cause = |(_, message): &(Key, String)| error.is_some_and(|error| error.message.contains(message));
         let fatal = failures.into_iter().rfind(is_cause).map(|(key, _)| key);
-        let rut = error.map(|error| self.state.lock().results_in_a_rut(error, fatal.as_ref()));
-        if let Some(keys) = rut.filter(|keys| !keys.is_empty()) {
-            self.state.lock().is_in_a_rut = true;
-            self.log.push(Entry::Rut(keys));
-        }
+        let rut = error.and_then(|error| self.state.lock().results_in_a_rut(error, fatal.as_ref()));
+        rut.iter().for_each(|rut| self.log.push(Entry::Rut(rut.clone())));
+        self.state.lock().rut = rut;
         if let Some(key) = fatal {
             self.log.push(Entry::Fatal(key));
         }
@@ -275,12 +271,8 @@ impl Journal {
         let anew = self.log.missing().map(|missing| format!(" Give {missing} again: credentials are not stored."));
         let rut =
             self.state.lock().ticks_in_a_rut().map(|_| " Its timers fired as recorded; next time they wait again.");
-        let afresh = self
-            .state
-            .lock()
-            .is_in_a_rut
-            .then_some(" It failed on a recorded result; an unedited resume gets that afresh.");
-        let anew = anew.unwrap_or_default() + rut.unwrap_or_default() + afresh.unwrap_or_default();
+        let afresh = self.state.lock().rut.as_ref().map(|rut| rut.advice(in_shell));
+        let anew = anew.unwrap_or_default() + rut.unwrap_or_default() + &afresh.unwrap_or_default();
         let advice = format!("{finished} finished. To go on without repeating that, {how}.{anew}");
         self.log.is_on_disk().then_some(advice)
     }

@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use fabric_api::{Code, ExecRequest, Millis, Result, Usage, bail, error, new_id, now};
+use fabric_api::{Code, ExecRequest, Millis, Result, Uncertain, Usage, bail, error, new_id, now};
 use fabric_guest::{Reading, Tick};
 use fabric_store::{JournalHead, Store, StoredRun};
 
 use super::Journal;
-use super::entry::{Attempt, Entry, Key, Outcome, Record, Stored};
+use super::entry::{Attempt, Entry, Key, Outcome, Record, Records, Stored};
 use super::flags::Flags;
 use super::log::{Log, chain};
 use super::past::{Past, PastRun};
+use super::ruts::Rut;
 use super::subjects::Index;
 use crate::dispatch::Call;
 use crate::{Caller, Host, Program, upkeep};
@@ -36,11 +37,11 @@ struct History {
     /// When each attempt began.
     attempts: Vec<(Attempt, Millis)>,
     clock: Vec<Reading>,
-    records: HashMap<Key, (usize, Record)>,
+    records: Records,
     ticks: HashMap<Tick, usize>,
     /// Those that nothing has followed so far.
     loose_ticks: Vec<(Tick, usize)>,
-    rut: Vec<Key>,
+    rut: Option<Rut>,
     fatal: Option<Key>,
     entries: usize,
 }
@@ -226,13 +227,14 @@ impl Opening {
         let runs = history.place_runs(runs, store).await?;
         let nested = call.caller.nested.as_ref();
         let is_edited = history.stored.as_ref().is_some_and(|stored| stored.is_edited_by(&new));
-        let retractions = history.retract(is_edited);
+        let uncertain = new.uncertain.or(nested.and_then(|nested| nested.uncertain));
+        let retractions = history.retract(is_edited, uncertain);
         let ticks = history.ticks.keys().copied().collect();
         let past = Past {
             ticks: history.ticks,
             program_id: id.clone(),
             attempt: head.attempt,
-            uncertain: new.uncertain.or(nested.and_then(|nested| nested.uncertain)),
+            uncertain,
             changed: if nested.is_some_and(|nested| nested.outdated) { head.attempt } else { 0 },
             index: Index::of(&history.records),
             records: history.records,
@@ -306,7 +308,7 @@ impl History {
                 self.attempts.push((stored.attempt, stored.at));
                 self.stored = Some(*stored);
                 self.loose_ticks.clear();
-                self.rut.clear();
+                self.rut = None;
             }
             Entry::Clock(readings) => self.clock.extend(readings),
             Entry::Fired(tick) => self.loose_ticks.push((tick, self.entries)),
@@ -322,16 +324,20 @@ impl History {
                 keys.into_iter()
                     .for_each(|key| _ = self.records.entry(key).and_modify(|(_, record)| record.overwritten = true));
             }
-            Entry::Rut(keys) => self.rut = keys,
+            Entry::Rut(rut) => self.rut = Some(rut),
             Entry::Fatal(key) => self.fatal = Some(key),
         }
     }
 
-    fn retract(&mut self, is_edited: bool) -> Vec<Entry> {
+    fn retract(&mut self, is_edited: bool, uncertain: Option<Uncertain>) -> Vec<Entry> {
         let retractions = match is_edited {
             // A timer is known only by its length and count, which in another program may mean another race.
             true => vec![Entry::Unfired(self.ticks.keys().copied().collect())],
-            false => self.rut.drain(..).map(Entry::Forgotten).collect(),
+            false => match self.rut.take() {
+                Some(Rut::Observations(keys)) => keys.into_iter().map(Entry::Forgotten).collect(),
+                Some(Rut::Source(key)) if uncertain == Some(Uncertain::Retry) => vec![Entry::Forgotten(key)],
+                _ => Vec::new(),
+            },
         };
         retractions.iter().for_each(|entry| self.add(entry.clone()));
         retractions

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use fabric_api::actions::{actors, agents, participants};
+use fabric_api::actions::{actors, agents, mesh, participants};
 use fabric_api::{Access, Action, ActorMessage, Effect, Error, ErrorKind, Result, RunRecord, RunStatus, Uncertain};
 use fabric_guest::Tick;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::entry::{self, Attempt, Key, Outcome, Record};
+use super::entry::{self, Attempt, Key, Outcome, Record, Records};
 use super::subjects::Index;
 
 /// This much of a run's id is in the names of its worktree and its branch.
@@ -20,8 +20,8 @@ pub(super) struct Past {
     pub program_id: String,
     pub attempt: Attempt,
     pub uncertain: Option<Uncertain>,
-    /// The calls that have not been made again yet, each with its position.
-    pub records: HashMap<Key, (usize, Record)>,
+    /// The calls that have not been made again yet.
+    pub records: Records,
     pub index: Index,
     pub runs: HashMap<Key, PastRun>,
     /// The position of each timer's firing.
@@ -58,14 +58,20 @@ pub(super) struct Asked<'a> {
 impl Asked<'_> {
     /// Whether the call did, or the actor that it asked.
     pub fn changed_workspace(&self, result: &Result<Box<RawValue>>) -> bool {
-        let has_written = |reply: ActorMessage| reply.access == Some(Access::Write);
-        self.effect == Effect::Change || self.reference == actors::Ask::NAME && parsed(result).is_some_and(has_written)
+        let may_have_written = || match result {
+            Ok(_) => parsed(result).is_some_and(|reply: ActorMessage| reply.access == Some(Access::Write)),
+            Err(error) => matches!(error.kind, ErrorKind::Failed | ErrorKind::Timeout),
+        };
+        self.effect == Effect::Change || self.reference == actors::Ask::NAME && may_have_written()
     }
 
-    /// Whether it did nothing but look, so that repeating it does no harm.
+    /// Whether it can be made again at no loss. An event that a wait has received will not come again.
     pub fn only_looked(&self, result: &Result<Box<RawValue>>) -> bool {
-        let was_blocked = |outcome: agents::Merged| !outcome.merged;
-        self.effect == Effect::Read || self.reference == agents::Merge::NAME && parsed(result).is_some_and(was_blocked)
+        self.effect == Effect::Read && (self.reference != mesh::Wait::NAME || entry::text_of(result) == "null")
+    }
+
+    pub fn is_blocked_merge(&self, result: &Result<Box<RawValue>>) -> bool {
+        self.reference == agents::Merge::NAME && parsed(result).is_some_and(|outcome: agents::Merged| !outcome.merged)
     }
 }
 

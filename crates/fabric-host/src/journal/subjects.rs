@@ -1,24 +1,38 @@
 //! What calls are about, so that one which runs anew can find the records that it makes untrue.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use fabric_api::actions::{actors, mesh};
 use fabric_api::{Action, Effect};
 
-use super::entry::{Key, Record, digest};
+use super::entry::{Key, Records, digest};
 use super::past::Asked;
 
 /// The workspace, or the digest of a key, a prefix, a topic or a participant's name.
 pub(super) type Subject = String;
 
 pub(super) const WORKSPACE: &str = "workspace";
+const PARTICIPANT: &str = "participant";
+const LISTING: &str = "listing";
 
 fn named(kind: &str, name: &str) -> Subject {
-    digest(&[kind.as_bytes(), name.as_bytes()])
+    format!("{kind} {}", digest(&[name.as_bytes()]))
+}
+
+fn keys_under(prefix: &str) -> Subject {
+    named(LISTING, &format!("keys {prefix}"))
+}
+
+fn events_on(topic: &str) -> Subject {
+    named(LISTING, &format!("events {topic}"))
+}
+
+pub(super) fn is_participant(subject: &str) -> bool {
+    subject.starts_with(PARTICIPANT)
 }
 
 pub(super) fn participant(id_or_name: &str) -> Subject {
-    named("participant", id_or_name)
+    named(PARTICIPANT, id_or_name)
 }
 
 impl Asked<'_> {
@@ -30,13 +44,18 @@ impl Asked<'_> {
         self.reference == actors::Create::NAME && self.text("scope") != "global"
     }
 
+    pub fn defines_subject(&self) -> bool {
+        self.creates_actor() || [mesh::Put::NAME, mesh::Delete::NAME, mesh::Publish::NAME].contains(&self.reference)
+    }
+
     pub fn subject(&self) -> Option<Subject> {
         Some(match self.reference {
             _ if self.effect == Effect::Change => WORKSPACE.into(),
             _ if self.creates_actor() => participant(self.text("name")),
             mesh::Get::NAME | mesh::Put::NAME | mesh::Delete::NAME => named("key", self.text("key")),
-            mesh::List::NAME => named("prefix", self.text("prefix")),
-            mesh::Read::NAME => named("topic", self.text("topic")),
+            mesh::List::NAME => keys_under(self.text("prefix")),
+            mesh::Read::NAME => events_on(self.text("topic")),
+            mesh::Publish::NAME => "event".into(),
             other if other.starts_with("agents.") => participant(self.arguments["id"].as_str()?),
             _ => return None,
         })
@@ -49,23 +68,31 @@ impl Asked<'_> {
             mesh::Put::NAME | mesh::Delete::NAME => {
                 let key = self.text("key");
                 let prefixes = (0..=key.len()).filter_map(|end| key.get(..end));
-                prefixes.map(|prefix| named("prefix", prefix)).chain(self.subject()).collect()
+                prefixes.map(keys_under).chain(self.subject()).collect()
             }
-            mesh::Publish::NAME => vec![named("topic", self.text("topic")), named("topic", "")],
+            mesh::Publish::NAME => vec![events_on(self.text("topic")), events_on("")],
             _ => Vec::new(),
         }
     }
 }
 
-/// The calls of earlier attempts, by subject.
+/// The calls of earlier attempts by subject, in their recorded order.
 #[derive(Default)]
-pub(super) struct Index(HashMap<Subject, Vec<Key>>);
+pub(super) struct Index(HashMap<Subject, VecDeque<Key>>);
 
 impl Index {
-    pub fn of(records: &HashMap<Key, (usize, Record)>) -> Self {
+    pub fn of(records: &Records) -> Self {
+        let mut calls = Vec::from_iter(
+            records.iter().filter_map(|(key, (at, record))| Some((*at, key, record.subject.as_ref()?, record.defines))),
+        );
+        calls.sort_unstable_by_key(|(at, ..)| *at);
+        let last_write = calls.iter().rposition(|(.., subject, defines)| *defines && !is_participant(subject));
         let mut index = Self::default();
-        for (key, (_, record)) in records {
-            record.subject.iter().for_each(|subject| index.0.entry(subject.clone()).or_default().push(key.clone()));
+        for (at, (_, key, subject, _)) in calls.into_iter().enumerate() {
+            // Made again, a listing would show what the program wrote only after it.
+            if !(subject.starts_with(LISTING) && Some(at) < last_write) {
+                index.0.entry(subject.clone()).or_default().push_back(key.clone());
+            }
         }
         index
     }
@@ -74,11 +101,21 @@ impl Index {
         self.0.is_empty()
     }
 
-    pub fn get(&self, subject: &str) -> &[Key] {
-        self.0.get(subject).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn take(&mut self, subject: &str) -> Vec<Key> {
-        self.0.remove(subject).unwrap_or_default()
+    /// Takes the calls on `subject` that are still to be made. Actors may follow each other under one name, so of
+    /// those it takes only the calls to the next one.
+    pub fn take(&mut self, subject: &str, records: &Records) -> Vec<Key> {
+        let (Some(keys), mut taken) = (self.0.get_mut(subject), Vec::new()) else { return Vec::new() };
+        let mut has_begun = false;
+        while let Some(key) = keys.pop_front() {
+            let Some((_, record)) = records.get(&key) else { continue };
+            if !(record.defines && is_participant(subject)) {
+                taken.push(key);
+            } else if has_begun {
+                keys.push_front(key);
+                break;
+            }
+            has_begun = true;
+        }
+        taken
     }
 }

@@ -1,6 +1,6 @@
 //! What one call means for the records of others.
 
-use fabric_api::actions::agents;
+use fabric_api::actions::{actors, agents};
 use fabric_api::{Action, ActorInfo};
 
 use super::{Answer, Step};
@@ -10,19 +10,25 @@ use crate::journal::{State, files, subjects};
 
 impl Step<'_> {
     pub(super) fn note_replay(&self, position: usize, answer: &Answer) {
-        let (ruts, key) = (&mut self.journal.state.lock().ruts, || self.key.clone());
-        if self.asked.only_looked(answer) {
-            ruts.observed(position, key())
-        } else {
-            ruts.acted()
+        let (State { ruts, actors, .. }, key) = (&mut *self.journal.state.lock(), || self.key.clone());
+        match self.asked.only_looked(answer) {
+            true => ruts.observed(position, key()),
+            false if self.asked.is_blocked_merge(answer) => ruts.blocked(key()),
+            false => ruts.acted(),
         }
-        let Some(subject) = self.asked.subject().filter(|_| answer.is_ok()) else { return };
-        if self.asked.reference.starts_with("mesh.") {
+        let subject = self.asked.subject().unwrap_or_default();
+        if self.asked.reference.starts_with("mesh.") && answer.is_ok() {
             ruts.learned(subject, self.is_read().then(key));
-        } else if self.asked.creates_actor() {
-            let by_id = parsed::<ActorInfo>(answer).map(|actor| subjects::participant(&actor.id));
-            by_id.into_iter().chain([subject]).for_each(|subject| ruts.learned(subject, Some(key())));
+        } else if let Some(id) = self.created_actor(answer) {
+            ruts.learned(subject, Some(key()));
+            ruts.learned(subjects::participant(&id), Some(key()));
+            actors.insert(id);
         }
+    }
+
+    fn created_actor(&self, answer: &Answer) -> Option<String> {
+        let creates = self.asked.creates_actor() || self.asked.reference == actors::Import::NAME;
+        creates.then(|| parsed(answer).map(|actor: ActorInfo| actor.id))?
     }
 
     pub(super) fn note_change(&mut self, answer: &Answer) {
@@ -43,7 +49,7 @@ impl Step<'_> {
 
     /// Forgets the records that this call has made untrue, or notes that one of them has misled it.
     pub(super) fn supersede(&self, answer: &Answer) {
-        let State { past, turns, ruts, .. } = &mut *self.journal.state.lock();
+        let State { past, turns, ruts, actors, .. } = &mut *self.journal.state.lock();
         if past.attempt == 1 {
             return;
         }
@@ -54,10 +60,12 @@ impl Step<'_> {
         if self.asked.reference.starts_with("mesh.") {
             ruts.learned(subject, None);
         }
+        actors.extend(self.created_actor(answer));
         if past.index.is_empty() {
             return;
         }
-        for key in self.asked.supersedes().iter().flat_map(|subject| past.index.take(subject)) {
+        let superseded = self.asked.supersedes().into_iter().map(|subject| past.index.take(&subject, &past.records));
+        for key in Vec::from_iter(superseded.flatten()) {
             if let Some((position, _)) = past.records.remove(&key) {
                 turns.pass_over(position);
                 self.journal.log.push(Entry::Forgotten(key));

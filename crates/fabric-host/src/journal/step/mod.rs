@@ -258,8 +258,8 @@ impl<'a> Step<'a> {
     fn record(&self, outcome: Outcome) {
         let from_store = ["mesh.", "agents."].iter().any(|provider| self.asked.reference.starts_with(provider));
         let attempt = self.journal.state.lock().past.attempt;
-        let (file, subject) = (self.fingerprint.clone(), self.asked.subject());
-        let record = Record { file, subject, unscreened: !from_store, ..Record::new(attempt, outcome) };
+        let (file, subject, defines) = (self.fingerprint.clone(), self.asked.subject(), self.asked.defines_subject());
+        let record = Record { file, subject, defines, unscreened: !from_store, ..Record::new(attempt, outcome) };
         self.journal.log.push(Entry::Call(self.key.clone(), record));
     }
 
