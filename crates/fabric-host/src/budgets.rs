@@ -35,6 +35,13 @@ pub(crate) fn limits_of(call: &Call) -> Arc<[Limit]> {
     limits.into()
 }
 
+/// What an actor's work on a call's question counts against, besides its own limits. Another root's total is left
+/// alone unless it has a budget, or two sessions would each report the cost.
+pub(crate) fn limits_of_asker(call: &Call) -> Vec<Limit> {
+    let limits = limits_of(call);
+    limits.iter().skip(usize::from(!limits[0].meters())).cloned().collect()
+}
+
 /// Fails once any of the limits is spent.
 pub(crate) async fn check(host: &Host, limits: &[Limit]) -> Result<()> {
     let anew =

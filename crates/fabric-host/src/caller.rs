@@ -25,6 +25,8 @@ pub struct Caller {
     pub model: Option<String>,
     /// The limits of the programs above it.
     pub(crate) limits: Vec<Limit>,
+    /// The actor whose activation cannot end before this agent has.
+    pub(crate) holds_up: Option<Identity>,
     /// Risks that need no asking. A policy of `deny` still holds.
     pub granted: Vec<Risk>,
     /// Set where the session's own sandbox and permission rules cannot reach us, so more defaults to `ask`.
@@ -50,6 +52,7 @@ impl Caller {
             tools: None,
             model: None,
             limits: Vec::new(),
+            holds_up: None,
             granted: Vec::new(),
             strict,
             nested: None,

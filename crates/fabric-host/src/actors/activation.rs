@@ -1,7 +1,6 @@
 //! Turns one mail into a run, and the run into that mail's end.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use fabric_api::actions::agents;
@@ -11,6 +10,7 @@ use fabric_api::{ActorDefinition, Binding, ResponseMode, Result, RunRecord, RunS
 use fabric_runners::FailureKind;
 use fabric_store::{Begun, Mail, Origin, StoredActor};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -20,6 +20,7 @@ use super::rollback::Checkpoint;
 use super::warm::Kept;
 use super::worker::Worker;
 use super::{grants, validity};
+use crate::budgets::Limit;
 use crate::dispatch::Call;
 use crate::guidance::guidance;
 use crate::runs::{self, Activation, Plan, Run, Slot};
@@ -92,6 +93,11 @@ impl Worker {
         let settings = persist(|| async { self.host.settings() }).await;
         let ending = outcome.ending(&begun, &settings);
         persist(|| self.store.end_activation(self.epoch, &ending)).await;
+        if let (Some(error), false) = (ending.reply.error, begun.is_asked) {
+            let mut failures = self.host.actors.failures.lock();
+            let (count, last) = failures.entry(self.id.clone()).or_default();
+            (*count, *last) = (*count + 1, error);
+        }
         if has_images(&begun.letter.body) {
             self.host.actor_files(&self.id).forget_images(&begun.letter.id);
         }
@@ -124,7 +130,7 @@ impl Worker {
     }
 
     fn must_make_way(&self, begun: &Begun) -> bool {
-        self.host.is_closing() || self.host.actors.halted.load(Ordering::Relaxed) && !begun.is_asked
+        self.host.is_closing() || self.is_halted() && !begun.is_asked
     }
 
     /// Gives the run as it ended, and whether its child died under it.
@@ -185,6 +191,10 @@ impl Worker {
         (plan.launch.role, plan.launch.session) = (Some(role(&actor.definition)), Some(files.context()));
         // The worker holds the place. The run still waits out its provider's pause.
         plan.places = Some(Arc::new(Semaphore::new(1)));
+        if let (true, Ok(mut askers)) = (begun.is_asked, Vec::<Limit>::deserialize(&letter.body.limits)) {
+            askers.retain(|limit| plan.limits.iter().all(|own| own.ledger != limit.ledger));
+            plan.limits = plan.limits.iter().cloned().chain(askers).collect();
+        }
         if has_images(&letter.body) {
             plan.task.images = files.images(&letter.id).await;
         }

@@ -4,10 +4,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use fabric_api::actions::actors::{Ask, Tell};
-use fabric_api::{ActorMessage, Binding, Error, Receipt, Result, Route, bail, error, new_id};
+use fabric_api::{ActorMessage, Binding, Error, IdentityKind, Receipt, Result, Route, bail, error, new_id};
 use fabric_store::{Mail, Store, StoredActor};
 
 use super::ownership::require_host;
+use crate::budgets;
 use crate::dispatch::{Call, Perform};
 
 /// What an ask waits beyond its actor's timeout, so that the actor's own verdict comes first.
@@ -59,7 +60,13 @@ impl Perform for Ask {
         let mut rung = store.watch_actor(&actor.id).await?;
         let fault = Some(error!(Cancelled, "its sender stopped waiting for the reply"));
         let mut waiting = Waiting { call, store, actor_id: actor.id.clone(), id: &id, fault, is_over: false };
-        store.ask_actor(&actor.id, &id, mail, &call.caller.root_id, call.settings.mesh.actor_queue_limit).await?;
+        let mail = Mail { limits: serde_json::to_value(budgets::limits_of_asker(call))?, ..mail };
+        call.program.iter().for_each(|program| program.note_ask());
+        let own = Some(&call.caller.identity).filter(|own| own.kind != IdentityKind::Main);
+        let asker = call.caller.holds_up.as_ref().or(own);
+        store
+            .ask_actor(&actor.id, &id, mail, asker, &call.caller.root_id, call.settings.mesh.actor_queue_limit)
+            .await?;
         let timeout = actor.definition.timeout_ms.unwrap_or_default().max(call.settings.agents.timeout_ms);
         let mut expiry = pin!(tokio::time::sleep(Duration::from_millis(timeout).saturating_add(MARGIN)));
         loop {

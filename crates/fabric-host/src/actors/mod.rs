@@ -28,7 +28,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use fabric_api::settings::ActorScope;
-use fabric_api::{ActorInfo, BindingLayer, BindingScope, Result, bail};
+use fabric_api::{ActorInfo, BindingLayer, BindingScope, Residency, Result, bail};
 use fabric_store::{Store, StoredActor};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
@@ -36,6 +36,7 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use self::actions::{read_log, stop};
 pub(crate) use self::messaging::tell;
+use self::ownership::is_command;
 pub(crate) use self::ownership::{Revive, reclaim, restore};
 use self::worker::Handle;
 use crate::config::Trust;
@@ -56,7 +57,11 @@ pub(crate) struct Actors {
     topics: tokio::sync::OnceCell<()>,
     /// Set from an interrupt until the person's next input.
     halted: AtomicBool,
+    /// Set once the detached program that this host runs is stopped. Its session actors' mail waits for a resume.
+    is_job_stopped: AtomicBool,
     activations: AtomicU64,
+    /// For each actor, how many messages failed that nobody waited for, and the last error.
+    failures: Mutex<HashMap<String, (u64, String)>>,
     restored: tokio::sync::OnceCell<()>,
     relay: OnceLock<mpsc::UnboundedSender<events::Order>>,
     main_turn: depth::MainTurn,
@@ -107,7 +112,10 @@ impl Call {
     /// The actor that `id` names: by its id, its name, or a unique start of its id.
     pub async fn actor(&self, id: &str) -> Result<StoredActor> {
         let mut found = self.actor_store().await?.actors_by_prefix(id).await?;
-        found.retain(|actor| actor.scope == self.actor_scope() && id.len() >= SHORTEST_PREFIX);
+        // A command cannot be returned to, so nobody could stop its durable actor.
+        let is_left =
+            |actor: &StoredActor| actor.definition.residency == Residency::Durable && is_command(&actor.scope);
+        found.retain(|actor| (actor.scope == self.actor_scope() || is_left(actor)) && id.len() >= SHORTEST_PREFIX);
         if found.first().is_none_or(|first| first.id != id)
             && let Some(named) = self.actor_named(id).await?
         {

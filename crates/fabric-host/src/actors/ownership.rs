@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use fabric_api::{Action, Residency, Result, Risk, bail};
+use fabric_api::{Action, Participant, Residency, Result, Risk, bail};
 use fabric_store::{ACTORS, Owner, StoredActor};
 use futures::StreamExt;
 use futures::future::{BoxFuture, join_all};
@@ -41,7 +41,8 @@ impl Host {
             let before = self.actors.activations.load(Ordering::Relaxed);
             let workers = self.actors.handles();
             join_all(workers.iter().filter(|worker| !worker.is_durable).map(|worker| worker.flush())).await;
-            if self.actors.activations.load(Ordering::Relaxed) == before {
+            let had_children = self.runs.wait_where(self.is_session_actors_child()).await;
+            if !had_children && self.actors.activations.load(Ordering::Relaxed) == before {
                 if !workers.is_empty() {
                     _ = self.warn_of_undone_mail().await;
                 }
@@ -50,19 +51,31 @@ impl Host {
         }
     }
 
+    fn is_session_actors_child(&self) -> impl Fn(&Participant) -> bool {
+        let is_session_actor =
+            |id: &String| self.actors.workers.lock().get(id).is_some_and(|worker| !worker.is_durable);
+        move |run| run.parent_id.as_ref().is_some_and(is_session_actor)
+    }
+
+    /// Ends what the session actors of a detached program are doing, as an interrupt does for a command's.
+    pub(crate) async fn stop_job_actors(&self, reason: &str) {
+        self.actors.is_job_stopped.store(true, Ordering::Relaxed);
+        self.actors.retry();
+        self.runs.stop_where(reason, self.is_session_actors_child()).await;
+    }
+
     /// Says what the session actors of a command that is about to exit have left undone.
     async fn warn_of_undone_mail(&self) -> Result<()> {
         let call = self.call_by(self.caller())?;
         let actors = call.actor_store().await?.actors_of_host(call.actor_scope(), &self.id).await?;
-        for actor in actors.iter().filter(|actor| !actor.stopped && actor.definition.residency == Residency::Session) {
-            let (name, error) = (&actor.definition.name, actor.last_error.as_deref());
-            match (actor.queued(), error) {
-                (0, None) => {}
-                (0, Some(error)) => self.front.warn(&format!("the actor {name} failed at its last message: {error}")),
-                (queued, _) => {
-                    let cause = error.unwrap_or("it is paused, or lacks what it requires");
-                    self.front.warn(&format!("the actor {name} leaves {queued} message(s) unread: {cause}"));
-                }
+        for actor in actors.iter().filter(|actor| actor.definition.residency == Residency::Session) {
+            let name = &actor.definition.name;
+            if let Some((count, last)) = self.actors.failures.lock().remove(&actor.id) {
+                self.front.warn(&format!("the actor {name} failed at {count} message(s), the last with: {last}"));
+            }
+            if let queued @ 1.. = actor.queued() {
+                let cause = actor.last_error.as_deref().unwrap_or("it is paused, or lacks what it requires");
+                self.front.warn(&format!("the actor {name} leaves {queued} message(s) unread: {cause}"));
             }
         }
         Ok(())

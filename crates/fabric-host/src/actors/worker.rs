@@ -12,7 +12,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::requirements::{self, View};
-use super::{conversation, depth, grants, topics, warm};
+use super::{Actors, conversation, depth, grants, topics, warm};
 use crate::upkeep::persist;
 use crate::{Host, budgets};
 
@@ -183,6 +183,11 @@ impl Worker {
         Ok(Step::Again)
     }
 
+    pub fn is_halted(&self) -> bool {
+        let Actors { halted, is_job_stopped, .. } = &self.host.actors;
+        halted.load(Ordering::Relaxed) || !self.handle.is_durable && is_job_stopped.load(Ordering::Relaxed)
+    }
+
     /// Which mail may run, and what holds up the rest. An ask always runs, so that its sender learns why it fails.
     async fn gate(&mut self, actor: &StoredActor) -> Result<(Gate, Option<String>)> {
         let parent = grants::parent_call(&self.host, actor)?;
@@ -194,7 +199,7 @@ impl Worker {
             Err(fault) if fault.kind == ErrorKind::Failed => return Err(fault),
             admitted => admitted.err().map(|fault| format!("its mail waits: {fault}")),
         };
-        let asks_only = obstacle.is_some() || self.host.actors.halted.load(Ordering::Relaxed);
+        let asks_only = obstacle.is_some() || self.is_halted();
         Ok((Gate { max_depth: parent.settings.mesh.max_idle_rounds.into(), asks_only }, obstacle))
     }
 

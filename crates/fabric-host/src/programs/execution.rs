@@ -172,7 +172,7 @@ impl Program {
         // An actor of an earlier attempt may have worked in this one.
         let had_agents = {
             let state = self.state.lock();
-            state.started > 0 || !state.runs.is_empty()
+            state.started > 0 || state.has_asked_actor || !state.runs.is_empty()
         } || self.journal.get().is_some_and(Journal::is_resumed);
         let mut tree_usage = None;
         if had_agents {

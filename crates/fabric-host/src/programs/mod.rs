@@ -76,6 +76,7 @@ struct State {
     notable: bool,
     saved_at: Option<std::time::Instant>,
     started: u64,
+    has_asked_actor: bool,
     format: Option<fabric_api::ResultFormat>,
     runs: Vec<Run>,
     images: Vec<fabric_api::Image>,
@@ -143,6 +144,7 @@ impl Program {
             notable: false,
             saved_at: None,
             started: 0,
+            has_asked_actor: false,
             format: None,
             runs,
             images,
@@ -191,6 +193,10 @@ impl Program {
         }
         state.started += 1;
         Ok(())
+    }
+
+    pub(crate) fn note_ask(&self) {
+        self.state.lock().has_asked_actor = true;
     }
 
     pub(crate) fn add_run(self: &Arc<Self>, run: Run) {

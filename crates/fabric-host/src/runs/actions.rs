@@ -123,7 +123,11 @@ impl Perform for Spawn {
                 Some(_) => self,
                 None => Self(agents::Run { runner: Some(runner), model: launch.model, ..self.0 }),
             };
-            return resident::perform(call, &placed).await;
+            let handle = resident::perform(call, &placed).await?;
+            // If its host dies, only somebody who waits gives the run its end, and so its notice and its event.
+            let (host, id) = (call.host.clone(), handle.id.clone());
+            call.host.spawn(async move { Ok(_ = wait_elsewhere(&host, &id).await) });
+            return Ok(handle);
         }
         let run = Box::pin(start(call, self.0, true)).await?;
         Ok(run.placed().await.handle)

@@ -21,6 +21,8 @@ use crate::{Host, Program, ProgramOptions, format_value};
 /// The `runner` of a detached program's entry in the directory.
 pub(crate) const PROGRAM_RUNNER: &str = "program";
 
+const STOPPED: &str = "its program was stopped";
+
 /// Starts the program in this host, unless another host has claimed it first.
 pub(crate) async fn start_detached(host: &Host, Assignment { job, request, former }: Assignment) -> Result<()> {
     let (call, store, id) = (host.call_by(host.caller())?, host.store().await?, &job.id);
@@ -83,8 +85,8 @@ async fn drive(call: Call, program: Arc<Program>, run: Run, log: Arc<Mutex<Log>>
     let outcome = tokio::select! {
         outcome = &mut finishing => outcome,
         () = run.0.stopped.cancelled() => {
-            program.abort_with_spawned("its program was stopped");
-            finishing.await
+            program.abort_with_spawned(STOPPED);
+            tokio::join!(finishing, host.stop_job_actors(STOPPED)).0
         }
     };
     let (report, mut record) = (outcome.report, run.record());

@@ -44,6 +44,8 @@ pub(crate) struct Plan {
     /// Where it has to find a place before it starts.
     pub places: Option<Arc<Semaphore>>,
     pub activation: Option<super::Activation>,
+    /// See [`Caller::holds_up`].
+    pub holds_up: Option<Identity>,
     /// Set if a worker is to run it.
     pub job: Option<Box<Job>>,
     /// Set on the worker that runs it.
@@ -213,7 +215,9 @@ impl Plan {
             cwd: self.launch.cwd.clone(),
             tools: Some(self.launch.tools.clone()),
             model: self.launch.model.clone(),
-            limits: self.limits.to_vec(),
+            // Not the plan's: an actor's conversation outlives the limits of one asker.
+            limits: budgets::limits_of(call).to_vec(),
+            holds_up: self.holds_up.clone(),
             granted: vec![Risk::Agent],
             strict: call.caller.strict,
             nested: call.slot.as_ref().map(|slot| slot.nested.clone()),

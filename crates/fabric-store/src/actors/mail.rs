@@ -7,8 +7,7 @@
 use fabric_api::actions::mesh::Read;
 use fabric_api::text::word;
 use fabric_api::{
-    ActorAction, ActorMessage, Binding, Direction, Error, HostEvent, Identity, IdentityKind, Millis, Result, bail,
-    error, new_id,
+    ActorAction, ActorMessage, Binding, Direction, Error, HostEvent, Identity, Millis, Result, bail, error, new_id,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,6 +22,9 @@ pub struct Mail {
     pub origin: Origin,
     pub data: Value,
     pub binding: Binding,
+    /// The budgets of a sender that waits for the reply, in the host's terms.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub limits: Value,
     /// Counts one actor's mail.
     pub sequence: i64,
     pub created_at: Millis,
@@ -37,7 +39,14 @@ pub enum Origin {
 
 impl Mail {
     fn new(origin: Origin, data: Value) -> Self {
-        Self { origin, data, binding: Binding::default(), sequence: 0, created_at: fabric_api::now() }
+        Self {
+            origin,
+            data,
+            binding: Binding::default(),
+            limits: Value::Null,
+            sequence: 0,
+            created_at: fabric_api::now(),
+        }
     }
 
     pub fn direct(from: Identity, message: String, data: Option<Value>) -> Self {
@@ -164,13 +173,17 @@ impl Store {
 
     /// Like [`Self::tell_actor`], and the reply waits for [`Self::take_reply`].
     ///
-    /// Invariant: no actor waits, however indirectly, for itself.
-    pub async fn ask_actor(&self, actor_id: &str, id: &str, mail: Mail, root_id: &str, limit: usize) -> Result<()> {
+    /// Invariant: no actor waits, however indirectly, for itself. `asker` is the agent or actor that this holds up.
+    pub async fn ask_actor(
+        &self,
+        actor_id: &str,
+        id: &str,
+        mail: Mail,
+        asker: Option<&Identity>,
+        root_id: &str,
+        limit: usize,
+    ) -> Result<()> {
         let mut tx = self.begin().await?;
-        let asker = match &mail.origin {
-            Origin::Direct(from) if from.kind != IdentityKind::Main => Some(from),
-            _ => None,
-        };
         let cycle = "WITH RECURSIVE awaited (id) AS (
                 SELECT id FROM actors WHERE id = ?1
                 UNION SELECT asks.actor_id FROM asks JOIN awaited ON asks.asker = awaited.id)

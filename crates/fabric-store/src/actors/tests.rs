@@ -74,7 +74,7 @@ async fn one_host_adopts_and_the_mail_is_answered_once() {
         let store = place.open("first").await;
         let id = create(&store, "clerk").await.unwrap().id;
         assert_eq!(create(&store, "clerk").await.unwrap_err().kind, ErrorKind::Conflict);
-        store.ask_actor(&id, "letter", mail(identity("root")), "root", 9).await.unwrap();
+        store.ask_actor(&id, "letter", mail(identity("root")), None, "root", 9).await.unwrap();
         let first = store.begin_activation(&id, 0, OPEN).await.unwrap().unwrap();
 
         let adopt = |number| {
@@ -177,7 +177,7 @@ async fn deep_mail_waits_for_a_person_and_holds_up_no_other() {
         }
         assert!(store.next_mail(&id, Gate { asks_only: true, ..OPEN }).await.unwrap().is_none());
         assert_eq!([work(&store, &id).await, work(&store, &id).await], [Some(json!({ "message": "root" })), None]);
-        store.ask_actor(&id, "ask", mail(identity("looper")), "root", 9).await.unwrap();
+        store.ask_actor(&id, "ask", mail(identity("looper")), None, "root", 9).await.unwrap();
         assert_eq!(work(&store, &id).await, Some(json!({ "message": "hello" })));
         store.release_mail("root").await.unwrap();
         assert_eq!(work(&store, &id).await, Some(json!({ "message": "looper" })));
@@ -194,7 +194,11 @@ async fn asks_never_form_a_circle_and_a_stop_answers_them() {
             ring.push(create(&store, name).await.unwrap());
         }
         let ask = async |from: usize, to: usize| {
-            store.ask_actor(&ring[to].id, &format!("{from}{to}"), mail(ring[from].identity()), "root", 9).await.is_ok()
+            let asker = ring[from].identity();
+            store
+                .ask_actor(&ring[to].id, &format!("{from}{to}"), mail(asker.clone()), Some(&asker), "root", 9)
+                .await
+                .is_ok()
         };
         assert_eq!([ask(0, 0).await, ask(0, 1).await, ask(1, 2).await, ask(2, 0).await], [false, true, true, false]);
         assert_eq!(store.next_mail(&ring[2].id, OPEN).await.unwrap().unwrap().awaited_by.as_ref(), Some(&ring[1].id));

@@ -1,0 +1,58 @@
+// Actors under commands and detached programs: what is paid for, waited for, stopped and reported.
+import assert from "node:assert/strict";
+import { command, hold, holdStep, listed, open, reached, test } from "./harness/cli.mjs";
+import { running, script, until } from "./harness/world.mjs";
+
+const create = (options) => `const { id } = await agents.create(${JSON.stringify({ name: "lead", instructions: "Lead.", ...options })});`;
+/** The source of a task on which an agent runs `code`, and answers with what came of it. */
+const runs = (code) => JSON.stringify(script({ tool: "fabric_exec", args: { code } }, { say: "$tool" }));
+
+test("stopping a detached program ends its actor's work", async (world) => {
+  const { id } = await world.run(`${create()} for (const message of [script(${holdStep("gate")}), "second", "third"]) await agents.tell({ id, message });`, "--detach");
+  await reached(world, "gate");
+  assert.equal((await command(world, "stop", id)).code, 0);
+  assert.deepEqual([(await command(world, "wait", id)).value.status, world.model.requests.length], ["stopped", 1]);
+});
+
+test("an agent cannot ask the actor that waits for it, but a spawned one can", async (world) => {
+  const asks = runs('return (await agents.ask({ id: "lead", message: "which file" })).text;');
+  const ask = async (code) => (await world.run(`${create()} return (await agents.ask({ id, message: ${runs(code)} })).text;`)).value;
+  assert.match(await ask(`return (await agents.run({ recursive: true, task: ${asks} })).text;`), /would wait forever/);
+  const isAsked = () => world.model.requests.some(({ turns }) => turns.at(-1).text.endsWith("which file"));
+  assert.equal(isAsked(), false);
+  await ask(`await agents.spawn({ recursive: true, task: ${asks} });`);
+  assert.equal(isAsked(), true, "the command waits for what its actor has spawned");
+});
+
+test("asking an earlier command's actor counts in the asker's budget and report", async (world) => {
+  await world.run(create({ residency: "durable" }));
+  const code = 'return (await Promise.allSettled([1, 2, 3].map((n) => agents.ask({ id: "lead", message: "ask " + n })))).map((ask) => ask.reason?.code ?? "ok").sort();';
+  for (const budget of [["--budget-usd", "0.1"], ["--token-budget", "100"]]) {
+    const { value, usage } = await world.run(code, ...budget);
+    assert.deepEqual([value, usage.cost.toFixed(2)], [["budget", "budget", "ok"], "0.11"]);
+  }
+  assert.deepEqual([(await world.run(code)).value, world.model.requests.length], [["ok", "ok", "ok"], 5]);
+});
+
+test("a command warns of a message that failed, though a later one did not", async (world) => {
+  const { stderr } = await world.start(`${create()} for (const step of [{ status: 401 }, { say: "fine" }]) await agents.tell({ id, message: script(step) });`);
+  assert.match(stderr, /lead failed at 1 message.*401/);
+});
+
+test("a command's durable actor can be stopped where actors belong to sessions", async (world) => {
+  const { value: id } = await world.run(`${create({ residency: "durable" })} return id;`, "-c", "mesh.actorScope=session");
+  assert.equal((await command(world, "stop", id)).code, 0);
+  assert.deepEqual((await command(world, "ps")).value, []);
+});
+
+test("a durable agent whose host dies gets its end without anyone asking", async (world) => {
+  const program = world.start(`${create()}
+    const run = await agents.spawn({ name: "far", residency: "durable", task: script(${holdStep("agent")}) });
+    await agents.subscribe({ from: run.id, to: id, events: ["run.failed"], delivery: "followUp", triggerTurn: true });
+    await pi.bash(${JSON.stringify(hold("program"))});`);
+  await Promise.all([reached(world, "agent"), reached(world, "program"), listed(world, "far")]);
+  for (const pid of running(world, "__resident")) process.kill(pid, "SIGKILL");
+  await until("the actor to hear of it", () => world.asked("run.failed").length);
+  open(world, "program");
+  await program;
+});
