@@ -1,6 +1,7 @@
 // Actors under commands and detached programs: what is paid for, waited for, stopped and reported.
 import assert from "node:assert/strict";
 import { command, hold, holdStep, listed, open, reached, test } from "./harness/cli.mjs";
+import { eventually, ownWorld, start, test as sessionTest } from "./harness/sessions.mjs";
 import { running, script, until } from "./harness/world.mjs";
 
 const create = (options) => `const { id } = await agents.create(${JSON.stringify({ name: "lead", instructions: "Lead.", ...options })});`;
@@ -32,6 +33,30 @@ test("asking an earlier command's actor counts in the asker's budget and report"
     assert.deepEqual([value, usage.cost.toFixed(2)], [["budget", "budget", "ok"], "0.11"]);
   }
   assert.deepEqual([(await world.run(code)).value, world.model.requests.length], [["ok", "ok", "ok"], 5]);
+});
+
+for (const runner of ["native", "pi"]) {
+  test(`an asker's budget stops a ${runner} actor that is under way`, async (world) => {
+    await world.run(`${create({ runner, residency: "durable" })} await agents.ask({ id, message: "warm up" });`);
+    const { error } = await world.run('await agents.ask({ id: "lead", message: script(...Array(5).fill({ tool: "ls", args: {} })) });', "--token-budget", "100");
+    assert.deepEqual([/token budget of 100/.test(error), world.model.requests.length], [true, 2]);
+  });
+
+  test(`a command waits for the agent that its ${runner} actor has spawned`, async (world) => {
+    const task = JSON.stringify(script({ sleep: 1000, tool: "write", args: { path: "late", content: "done" } }, { say: "ok" }));
+    await world.run(`${create({ runner })} await agents.tell({ id, message: ${runs(`await agents.spawn({ runner: "native", task: ${task} });`)} });`);
+    assert.equal(world.file("late"), "done");
+  });
+}
+
+sessionTest("an actor's cost is in its owner's total alone, whoever asks", async (t) => {
+  const world = await ownWorld(t, { config: { agents: { runner: "native", budgetUsd: 50 } } });
+  const [owner, asker] = [await start(world), await start(world)];
+  await owner.agents.create({ name: "lead", instructions: "Lead." });
+  await asker.agents.ask({ id: "lead", message: script({ say: "dear", usage: { input: 10_000, output: 0 } }) });
+  const tens = async (pi) => (await pi.run("return 1;"), Math.floor((await pi.send({ type: "get_session_stats" })).cost / 10));
+  await eventually("the owner's total", async () => (await tens(owner)) === 1);
+  assert.equal(await tens(asker), 0);
 });
 
 test("a command warns of a message that failed, though a later one did not", async (world) => {

@@ -35,11 +35,14 @@ pub(crate) fn limits_of(call: &Call) -> Arc<[Limit]> {
     limits.into()
 }
 
-/// What an actor's work on a call's question counts against, besides its own limits. Another root's total is left
-/// alone unless it has a budget, or two sessions would each report the cost.
-pub(crate) fn limits_of_asker(call: &Call) -> Vec<Limit> {
-    let limits = limits_of(call);
-    limits.iter().skip(usize::from(!limits[0].meters())).cloned().collect()
+/// What the work of an actor of `owner` on this call's question counts against, besides its own limits.
+pub(crate) fn limits_of_asker(call: &Call, owner: &str) -> Vec<Limit> {
+    let mut limits = limits_of(call).to_vec();
+    if limits[0].ledger != owner {
+        // The owner's session reports the cost, and two must not.
+        limits.push(Limit { ledger: fabric_store::reported_ledger(&limits[0].ledger), ..Limit::default() });
+    }
+    limits
 }
 
 /// Fails once any of the limits is spent.

@@ -51,6 +51,11 @@ pub(crate) async fn read(db: &Db, id: &str) -> Result<Ledger> {
     Ok(Ledger { usage, agents: count(5)? })
 }
 
+/// Holds what [`Store::take_unreported`] is not to give for the ledger `id`.
+pub fn reported_ledger(id: &str) -> String {
+    format!("reported:{id}")
+}
+
 impl Store {
     pub async fn ledger(&self, id: &str) -> Result<Ledger> {
         read(&self.read().await?, id).await
@@ -58,7 +63,7 @@ impl Store {
 
     /// What a ledger has gained since the last call, in any host. So each cent is handed out once.
     pub async fn take_unreported(&self, id: &str) -> Result<Usage> {
-        let reported_id = format!("reported:{id}");
+        let reported_id = reported_ledger(id);
         let mut tx = self.begin().await?;
         let (total, reported) = (read(&tx, id).await?.usage, read(&tx, &reported_id).await?.usage);
         let usage = total - reported;

@@ -28,7 +28,7 @@ pub(crate) use engine::{Db, Json, Row, Tx, params};
 pub use engine::{Location, Store, Watch};
 pub use inbox::{AgentMail, Letter, host_inbox};
 pub use journals::{JournalHead, JournalPage};
-pub use ledgers::{Charge, Ledger, ledger_channel};
+pub use ledgers::{Charge, Ledger, ledger_channel, reported_ledger};
 pub use mesh::{EVENTS, KEYS};
 pub use participants::DIRECTORY;
 pub use runs::{NewRun, Progress, StoredRun, run_channel, run_notice_id};

@@ -10,7 +10,6 @@ use fabric_api::{ActorDefinition, Binding, ResponseMode, Result, RunRecord, RunS
 use fabric_runners::FailureKind;
 use fabric_store::{Begun, Mail, Origin, StoredActor};
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -20,7 +19,6 @@ use super::rollback::Checkpoint;
 use super::warm::Kept;
 use super::worker::Worker;
 use super::{grants, validity};
-use crate::budgets::Limit;
 use crate::dispatch::Call;
 use crate::guidance::guidance;
 use crate::runs::{self, Activation, Plan, Run, Slot};
@@ -186,15 +184,13 @@ impl Worker {
         runs::check_caller(&parent)?;
         let task = format!("{}{}", if begun.cut_off.is_some() { REPEATED } else { "" }, prompt(&letter.body));
         let request = request(&actor.definition, letter.body.binding.clone(), task);
-        let mut plan =
-            Plan::new(&parent, agents::Run { tools: Some(grants::tools(&parent, actor)?), ..request }).await?;
+        let request = agents::Run { tools: Some(grants::tools(&parent, actor)?), ..request };
+        let mut plan = Plan::new(&grants::with_askers_limits(&parent, begun), request).await?;
+        // Whoever asks next may have a budget.
+        plan.launch.metered = true;
         (plan.launch.role, plan.launch.session) = (Some(role(&actor.definition)), Some(files.context()));
         // The worker holds the place. The run still waits out its provider's pause.
         plan.places = Some(Arc::new(Semaphore::new(1)));
-        if let (true, Ok(mut askers)) = (begun.is_asked, Vec::<Limit>::deserialize(&letter.body.limits)) {
-            askers.retain(|limit| plan.limits.iter().all(|own| own.ledger != limit.ledger));
-            plan.limits = plan.limits.iter().cloned().chain(askers).collect();
-        }
         if has_images(&letter.body) {
             plan.task.images = files.images(&letter.id).await;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fabric_api::settings::Policy;
 use fabric_api::{Result, Risk};
-use fabric_store::StoredActor;
+use fabric_store::{Begun, StoredActor};
 use serde::{Deserialize, Serialize};
 
 use crate::budgets::{self, Limit};
@@ -77,6 +77,16 @@ pub(super) fn parent_call(host: &Host, actor: &StoredActor) -> Result<Call> {
         caller.least_policies = policies;
     }
     Ok(Call { caller: Arc::new(caller), ..own })
+}
+
+/// `parent`, also under the limits of a sender that waits for this activation.
+pub(super) fn with_askers_limits(parent: &Call, begun: &Begun) -> Call {
+    let mut call = parent.clone();
+    if let (true, Ok(mut askers)) = (begun.is_asked, Vec::<Limit>::deserialize(&begun.letter.body.limits)) {
+        askers.retain(|limit| parent.caller.limits.iter().all(|own| own.ledger != limit.ledger));
+        Arc::make_mut(&mut call.caller).limits.extend(askers);
+    }
+    call
 }
 
 /// The actor's tools, without those that it may no longer have.

@@ -60,7 +60,7 @@ impl Perform for Ask {
         let mut rung = store.watch_actor(&actor.id).await?;
         let fault = Some(error!(Cancelled, "its sender stopped waiting for the reply"));
         let mut waiting = Waiting { call, store, actor_id: actor.id.clone(), id: &id, fault, is_over: false };
-        let mail = Mail { limits: serde_json::to_value(budgets::limits_of_asker(call))?, ..mail };
+        let mail = Mail { limits: serde_json::to_value(budgets::limits_of_asker(call, &actor.owner.root_id))?, ..mail };
         call.program.iter().for_each(|program| program.note_ask());
         let own = Some(&call.caller.identity).filter(|own| own.kind != IdentityKind::Main);
         let asker = call.caller.holds_up.as_ref().or(own);

@@ -10,6 +10,7 @@ mod depth;
 mod events;
 mod files;
 mod grants;
+mod jobs;
 mod messaging;
 mod outcome;
 mod ownership;

@@ -1,13 +1,12 @@
 //! Which host runs an actor. One whose host has died is an orphan until exactly one other adopts it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use fabric_api::{Action, Participant, Residency, Result, Risk, bail};
+use fabric_api::{Action, Residency, Result, Risk, bail};
 use fabric_store::{ACTORS, Owner, StoredActor};
 use futures::StreamExt;
-use futures::future::{BoxFuture, join_all};
+use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,52 +32,6 @@ impl Host {
     /// Whether it is a person's session, rather than a command or a child.
     fn adopts(&self) -> bool {
         self.root.lock().as_ref().is_some_and(|root| !is_command(&root.id)) && !self.is_closing()
-    }
-
-    /// Returns once this host's session actors have done all that they can with the mail and events so far.
-    pub(crate) async fn settle_actors(&self) {
-        loop {
-            let before = self.actors.activations.load(Ordering::Relaxed);
-            let workers = self.actors.handles();
-            join_all(workers.iter().filter(|worker| !worker.is_durable).map(|worker| worker.flush())).await;
-            let had_children = self.runs.wait_where(self.is_session_actors_child()).await;
-            if !had_children && self.actors.activations.load(Ordering::Relaxed) == before {
-                if !workers.is_empty() {
-                    _ = self.warn_of_undone_mail().await;
-                }
-                return;
-            }
-        }
-    }
-
-    fn is_session_actors_child(&self) -> impl Fn(&Participant) -> bool {
-        let is_session_actor =
-            |id: &String| self.actors.workers.lock().get(id).is_some_and(|worker| !worker.is_durable);
-        move |run| run.parent_id.as_ref().is_some_and(is_session_actor)
-    }
-
-    /// Ends what the session actors of a detached program are doing, as an interrupt does for a command's.
-    pub(crate) async fn stop_job_actors(&self, reason: &str) {
-        self.actors.is_job_stopped.store(true, Ordering::Relaxed);
-        self.actors.retry();
-        self.runs.stop_where(reason, self.is_session_actors_child()).await;
-    }
-
-    /// Says what the session actors of a command that is about to exit have left undone.
-    async fn warn_of_undone_mail(&self) -> Result<()> {
-        let call = self.call_by(self.caller())?;
-        let actors = call.actor_store().await?.actors_of_host(call.actor_scope(), &self.id).await?;
-        for actor in actors.iter().filter(|actor| actor.definition.residency == Residency::Session) {
-            let name = &actor.definition.name;
-            if let Some((count, last)) = self.actors.failures.lock().remove(&actor.id) {
-                self.front.warn(&format!("the actor {name} failed at {count} message(s), the last with: {last}"));
-            }
-            if let queued @ 1.. = actor.queued() {
-                let cause = actor.last_error.as_deref().unwrap_or("it is paused, or lacks what it requires");
-                self.front.warn(&format!("the actor {name} leaves {queued} message(s) unread: {cause}"));
-            }
-        }
-        Ok(())
     }
 
     /// Ends the workers of a host that is closing. Their mail waits for the next owner.

@@ -86,7 +86,7 @@ async fn drive(call: Call, program: Arc<Program>, run: Run, log: Arc<Mutex<Log>>
         outcome = &mut finishing => outcome,
         () = run.0.stopped.cancelled() => {
             program.abort_with_spawned(STOPPED);
-            tokio::join!(finishing, host.stop_job_actors(STOPPED)).0
+            tokio::join!(finishing, host.stop_job_actors()).0
         }
     };
     let (report, mut record) = (outcome.report, run.record());
@@ -97,6 +97,7 @@ async fn drive(call: Call, program: Arc<Program>, run: Run, log: Arc<Mutex<Log>>
     };
     record.text = report.value.as_ref().map(|value| format_value(value, outcome.format)).unwrap_or_default();
     let error = report.error.map(|error| redact(&error).into_owned());
+    let error = error.or_else(|| run.0.stopped.is_cancelled().then(|| STOPPED.into()));
     (record.value, record.error, record.usage, record.agents) =
         (report.value, error, report.usage, Some(report.agents));
     close(&mut record);

@@ -22,7 +22,6 @@ mod turns;
 use std::collections::HashMap;
 
 use fabric_api::{Participant, Result, error};
-use futures::future::join_all;
 use parking_lot::Mutex;
 
 pub(crate) use self::actions::{consult, mark_awaited, wait_elsewhere};
@@ -61,21 +60,9 @@ impl Runs {
         self.live.lock().remove(id);
     }
 
-    fn matching(&self, matches: impl Fn(&Participant) -> bool) -> Vec<Run> {
-        let live = Vec::from_iter(self.live.lock().values().cloned());
-        live.into_iter().filter(|run| matches(&run.0.entry)).collect()
-    }
-
-    /// Waits until the runs whose entry `matches` have ended. Gives whether there were any.
-    pub async fn wait_where(&self, matches: impl Fn(&Participant) -> bool) -> bool {
-        let mut runs = self.matching(matches);
-        runs.retain(|run| run.record().finished_at.is_none());
-        !join_all(runs.iter().map(Run::ended)).await.is_empty()
-    }
-
     /// Stops the runs whose entry `matches`, and waits until they have ended.
     pub async fn stop_where(&self, reason: &str, matches: impl Fn(&Participant) -> bool) {
-        let runs = self.matching(matches);
+        let runs: Vec<Run> = self.live.lock().values().filter(|run| matches(&run.0.entry)).cloned().collect();
         runs.iter().for_each(|run| run.stop(reason));
         for run in runs {
             run.ended().await;
