@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::{Captures, Match, Regex, bytes};
+use serde_json::Value;
 
 pub(crate) const REDACTED: &str = "[redacted]";
 pub(crate) const MASK: u8 = b'*';
@@ -12,20 +13,7 @@ pub(crate) const MASK: u8 = b'*';
 /// Whether a field or variable of this name holds a credential. Case and punctuation are ignored.
 pub(crate) fn is_secret_name(name: &str) -> bool {
     let name: String = name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
-    // Where a listing goes on.
-    let is_cursor = ["pagetoken", "nexttoken", "continuationtoken"].iter().any(|ending| name.ends_with(ending));
-    !is_cursor
-        && [
-            "password",
-            "secret",
-            "token",
-            "authorization",
-            "cookie",
-            "credential",
-            "credentials",
-            "apikey",
-            "privatekey",
-        ]
+    ["password", "secret", "token", "authorization", "cookie", "credential", "credentials", "apikey", "privatekey"]
         .iter()
         .chain(&["accesskey", "secretkey"])
         .any(|ending| name.ends_with(ending))
@@ -56,12 +44,8 @@ pub(crate) fn redact(text: &str) -> Cow<'_, str> {
     if !SECRETS.find_iter(text).any(|found| is_secret(&found)) {
         return text.into();
     }
-    SECRETS.replace_all(
-        text,
-        |found: &Captures| {
-            if is_secret(&found.get_match()) { REDACTED } else { &text[found.get_match().range()] }
-        },
-    )
+    let hide = |found: Match| if is_secret(&found) { REDACTED } else { &text[found.range()] };
+    SECRETS.replace_all(text, |found: &Captures| hide(found.get_match()))
 }
 
 /// Whether a match is talk of the scheme, such as "bearer authentication", and no header.
@@ -98,9 +82,13 @@ pub(crate) fn mask_json(json: &mut [u8]) {
     }
 }
 
-/// Redacts every string, and every field with a secret's name that can hold one.
-pub(crate) fn redact_value(value: &mut serde_json::Value) {
-    use serde_json::Value;
+fn is_secret_field(name: &str, field: &Value) -> bool {
+    let is_cursor = ["nextPageToken", "next_page_token", "NextToken", "nextToken"].contains(&name);
+    is_secret_name(name) && !(is_cursor || field.is_null() || field.is_boolean() || field == "")
+}
+
+/// Redacts every string, and every field that holds a secret by its name.
+pub(crate) fn redact_value(value: &mut Value) {
     match value {
         Value::String(text) => {
             if let Cow::Owned(redacted) = redact(text) {
@@ -108,11 +96,9 @@ pub(crate) fn redact_value(value: &mut serde_json::Value) {
             }
         }
         Value::Array(items) => items.iter_mut().for_each(redact_value),
-        Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| {
-            match is_secret_name(name) && !(field.is_null() || field.is_boolean() || field == "") {
-                true => *field = REDACTED.into(),
-                false => redact_value(field),
-            }
+        Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| match is_secret_field(name, field) {
+            true => *field = REDACTED.into(),
+            false => redact_value(field),
         }),
         _ => {}
     }

@@ -70,7 +70,7 @@ async fn create(call: &Call, mut definition: ActorDefinition) -> Result<ActorInf
                 definition.name
             ));
         }
-        store.stop_actor(&former.id, "replaced").await?;
+        stop(call, &former.id).await?;
         store.remove_actor(&former.id).await?;
         host.actor_files(&former.id).remove().await;
     }

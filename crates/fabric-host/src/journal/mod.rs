@@ -61,7 +61,7 @@ struct State {
     replayed_ticks: Vec<Tick>,
     has_doubted: bool,
     rut: Option<Rut>,
-    /// The ids of those that a resumed attempt has created, anew or on replay.
+    /// The ids of the actors that a resumed attempt has created, anew or on replay.
     actors: HashSet<String>,
 }
 

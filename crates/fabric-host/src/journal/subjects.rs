@@ -8,7 +8,7 @@ use fabric_api::{Action, Effect};
 use super::entry::{Key, Records, digest};
 use super::past::Asked;
 
-/// The workspace, or the digest of a key, a prefix, a topic or a participant's name.
+/// The workspace, or a kind and the digest of a name: a key, a prefix, a topic or a participant.
 pub(super) type Subject = String;
 
 pub(super) const WORKSPACE: &str = "workspace";

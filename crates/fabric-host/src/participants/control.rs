@@ -33,7 +33,7 @@ enum Message {
     Command {
         reference: String,
         arguments: Value,
-        caller: Caller,
+        caller: Box<Caller>,
         slot: Option<Arc<crate::journal::Slot>>,
         reply_to: String,
     },
@@ -71,7 +71,7 @@ pub(crate) async fn forward_to_host<A: Action>(call: &Call, owner: &str, name: &
     let command = Message::Command {
         reference: A::NAME.into(),
         arguments,
-        caller,
+        caller: Box::new(caller),
         slot: call.slot.clone(),
         reply_to: call.host.id.clone(),
     };
@@ -164,7 +164,7 @@ fn receive(host: &Arc<Host>, letter: Letter<Message>) {
             host.spawn(async move {
                 let _duty = this.duty();
                 let perform = async {
-                    let caller = Caller { places: this.caller().places.clone(), ..caller };
+                    let caller = Caller { places: this.caller().places.clone(), ..*caller };
                     let call = Call { forwarded: true, slot, ..this.call_by(Arc::new(caller))? };
                     Ok(serde_json::from_str(call.dispatch(&reference, vec![arguments]).await?.get())?)
                 };

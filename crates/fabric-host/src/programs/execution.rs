@@ -170,10 +170,10 @@ impl Program {
     /// Records how it ended, and fills in what its whole tree of agents has done and used by now.
     pub(super) async fn settle(self: &Arc<Self>, report: Report) -> Report {
         // An actor of an earlier attempt may have worked in this one.
-        let had_agents = {
+        let had_agents = self.journal.get().is_some_and(Journal::is_resumed) || {
             let state = self.state.lock();
             state.started > 0 || state.has_asked_actor || !state.runs.is_empty()
-        } || self.journal.get().is_some_and(Journal::is_resumed);
+        };
         let mut tree_usage = None;
         if had_agents {
             let before = self.journal.get().map(|journal| journal.spent_before).unwrap_or_default();

@@ -126,7 +126,7 @@ impl Perform for Spawn {
             let handle = resident::perform(call, &placed).await?;
             // If its host dies, only somebody who waits gives the run its end, and so its notice and its event.
             let (host, id) = (call.host.clone(), handle.id.clone());
-            call.host.spawn(async move { Ok(_ = wait_elsewhere(&host, &id).await) });
+            call.host.spawn(async move { Ok(_ = stored_end(&host, &id).await) });
             return Ok(handle);
         }
         let run = Box::pin(start(call, self.0, true)).await?;
@@ -153,14 +153,19 @@ impl Perform for Wait {
 }
 
 pub(crate) async fn wait_elsewhere(host: &Host, id: &str) -> Result<RunRecord> {
+    let run = stored_end(host, id).await?;
+    // The answer does not depend on it, and a merge reports the fault.
+    _ = workers::bring_home(host, &run).await;
+    Ok(run.record)
+}
+
+async fn stored_end(host: &Host, id: &str) -> Result<StoredRun> {
     let store = host.store().await?;
     let (mut ended, mut dead_owner) = (store.watch(&run_channel(id)).await?, None);
     loop {
         let run = load_stored(host, id).await?;
         if run.record.handle.status.has_ended() {
-            // The answer does not depend on it, and a merge reports the fault.
-            _ = workers::bring_home(host, &run).await;
-            return Ok(run.record);
+            return Ok(run);
         }
         // A detached program that this host cannot revive stays with its dead owner for now.
         let is_news = dead_owner.as_ref() != Some(&run.summary.owner_host_id);
