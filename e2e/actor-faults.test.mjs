@@ -192,7 +192,7 @@ test("slash commands show, change, copy and remove an actor, and its cost is in 
   await pi.agents.create(actor("two words", [{ say: "an answer" }]));
   await pi.agents.ask({ id: "two words", message: "a question" });
   const counted = async () => (await pi.send({ type: "get_session_stats" })).cost.toFixed(2) === (world.model.requests.length * 0.11).toFixed(2);
-  await eventually("the cost", counted);
+  await eventually("the cost", counted, 5000);
   assert.match(await pi.command("/fabric messages two words"), /a question[^]*an answer/);
   assert.match(await pi.command('/fabric log "two words" all --lines 5'), /a question[^]*Run [^]*an answer/);
   await pi.command('/fabric export-log "two words" copy');

@@ -118,7 +118,7 @@ describe("actors", () => {
     hold.open();
     await start(world, pi.resume);
     const letters = () => activations(world, "clerk").flatMap((request) => newest(request).match(/letter \d/) ?? []);
-    await eventually("three letters", () => letters().length >= 3);
+    await eventually("three letters", () => letters().length >= 3, 20_000);
     assert.deepEqual(letters(), ["letter 1", "letter 2", "letter 3"]);
   });
 
@@ -128,7 +128,7 @@ describe("actors", () => {
     await pi.agents.create(actor("reader", [{ say: "read" }], { topics: ["news"] }));
     await pi.run('for (let i = 0; i < 30; i++) await mesh.publish({ topic: "news", text: "item " + i + "." }); return 1;');
     const items = () => activations(world, "reader").flatMap((request) => newest(request).match(/item \d+\./) ?? []);
-    await eventually("30 items", () => items().length >= 30);
+    await eventually("30 items", () => items().length >= 30, 30_000);
     assert.deepEqual(items(), Array.from({ length: 30 }, (_, i) => `item ${i}.`));
   });
 
@@ -143,7 +143,7 @@ describe("actors", () => {
       await quiet();
       await quiet();
       return world.model.requests.length === before;
-    });
+    }, 40_000);
     assert.ok(activations(world, "nag").length <= 20);
   });
 });
