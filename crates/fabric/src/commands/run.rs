@@ -1,11 +1,11 @@
 //! `fabric run`: the value goes to standard output, and everything else to standard error.
 
-use std::pin::pin;
 use std::sync::Arc;
 
 use fabric_api::text::word;
 use fabric_api::{Code, Display, ExecRequest, ProgramStatus, Report, Result, Runner, Uncertain, bail};
 use fabric_host::{Host, Program, ProgramOptions, format_value};
+use futures::FutureExt;
 
 use super::program::Source;
 use super::{Context, FAILED, INTERRUPTED, REFUSED, progress};
@@ -116,7 +116,9 @@ impl Run {
         let program = host.program(request, ProgramOptions { on_print: Some(Box::new(shell::say)), in_shell: true });
         let interrupted = shell::interruption()?;
         let mut progress = progress::Progress::new(&program);
-        let mut finishing = pin!(finish(host, &program));
+        // As a task it takes turns with its agents. The main future goes first, and would start them faster than they connect.
+        let mut finishing =
+            tokio::spawn(finish(host.clone(), program.clone())).map(|ended| ended.expect("a program ends"));
         let (report, status, format) = tokio::select! {
             finished = &mut finishing => finished,
             () = progress.follow(host) => unreachable!("the host outlives its program"),
@@ -141,7 +143,7 @@ impl Run {
 }
 
 /// Runs the program, then waits for the agents that it left running and the actors that have mail.
-async fn finish(host: &Host, program: &Arc<Program>) -> (Report, u8, fabric_api::ResultFormat) {
+async fn finish(host: Arc<Host>, program: Arc<Program>) -> (Report, u8, fabric_api::ResultFormat) {
     let outcome = program.run_with_spawned(|error| shell::say(&format!("error: {error}"))).await;
     if let Err(fault) = host.deliver_waiting().await {
         shell::say(&format!("warning: {fault}"));
