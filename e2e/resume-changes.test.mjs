@@ -123,3 +123,36 @@ test("of actors that follow each other under one name, only the changed one is a
     }`);
   assert.deepEqual([(await resume(world)).status, ...["a", "b", "c"].map((file) => world.asked(`review ${file}`).length)], ["completed", 2, 1, 1]);
 });
+
+const append = (item) => `for (;;) {
+  const seen = await mesh.get({ key: "log" });
+  try { await mesh.put({ key: "log", value: [...(seen?.value as string[] ?? []), ${item}], ifVersion: seen?.version ?? 0 }); break; } catch {}
+}`;
+const log = async (world) => (await command(world, "mesh", "get", "log")).value.value;
+
+for (const [kind, condition, before] of [["changed", "true", ["afailed", "bcompleted", "ccompleted"]], ["added", 'status === "completed"', ["bcompleted", "ccompleted"]]]) {
+  test(`a loop on a version conflict does not repeat the updates after one that is ${kind}`, async (world) => {
+    await world.run(`for (const file of "abc") {
+      const { status } = await agents.run({ task: ${firstFails("file")} });
+      if (${condition}) ${append("file + status")}
+    }`);
+    for (const flags of [[], ["--keep-uncertain"]]) assert.match((await resume(world, ...flags)).error, /uncertain: mesh.put `log`.*applied twice/);
+    assert.deepEqual(await log(world), before);
+    await command(world, "mesh", "put", "log", "[]");
+    for (const flags of [["--retry-uncertain"], []]) assert.equal((await resume(world, ...flags)).status, "completed");
+    assert.deepEqual([await log(world), world.model.requests.length], [["acompleted", "bcompleted", "ccompleted"], 4]);
+  });
+}
+
+test("an update after a change of the workspace is uncertain, and can be kept", async (world) => {
+  await world.run(`await agents.run({ task: ${writes("new", { status: 400, times: 1 })} }); for (const item of "ab") ${append("item")}`);
+  assert.match((await resume(world)).error, /uncertain: mesh.put `log`.*workspace has changed/);
+  assert.deepEqual([(await resume(world, "--keep-uncertain")).status, await log(world)], ["completed", ["a", "b"]]);
+});
+
+test("a loop that retries on any error does not get past an uncertain command", async (world) => {
+  await world.run(`await agents.run({ task: ${writes("new", { status: 400, times: 1 })} });
+    for (;;) try { return await pi.bash("echo deployed | tee -a deploys"); } catch {}`);
+  assert.match((await resume(world)).error, /uncertain: pi.bash/);
+  assert.deepEqual([(await resume(world, "--keep-uncertain")).status, world.file("deploys")], ["completed", "deployed\n"]);
+});

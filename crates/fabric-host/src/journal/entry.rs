@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use blake3::Hasher;
 use fabric_api::{Code, Error, ExecRequest, Millis, Result};
 use fabric_guest::{Reading, Tick};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 
 use super::flags::Flags;
 use super::ruts::Rut;
@@ -163,16 +163,16 @@ impl Stored {
     }
 }
 
-/// 32 hex digits, like any id.
+/// 32 hex digits, like any id. Every result is hashed, and SHA-256 is slow on processors without instructions for it.
 pub(super) fn digest(parts: &[&[u8]]) -> String {
-    let mut hasher = Sha256::new();
+    let mut hasher = Hasher::new();
     parts.iter().for_each(|part| feed(&mut hasher, part));
     hex(hasher)
 }
 
 /// The same for equal calls, in whatever order their keys were written.
 pub(super) fn content(reference: &str, arguments: &Value) -> String {
-    let mut hasher = Sha256::new();
+    let mut hasher = Hasher::new();
     feed(&mut hasher, reference.as_bytes());
     feed_value(&mut hasher, arguments);
     hex(hasher)
@@ -182,16 +182,15 @@ pub(super) fn key(scope: &str, content: &str, count: u64) -> Key {
     digest(&[scope.as_bytes(), content.as_bytes(), &count.to_le_bytes()])
 }
 
-fn hex(hasher: Sha256) -> String {
-    hex::encode(&hasher.finalize()[..16])
+fn hex(hasher: Hasher) -> String {
+    hex::encode(&hasher.finalize().as_bytes()[..16])
 }
 
-fn feed(hasher: &mut Sha256, part: &[u8]) {
-    hasher.update((part.len() as u64).to_le_bytes());
-    hasher.update(part);
+fn feed(hasher: &mut Hasher, part: &[u8]) {
+    hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
 }
 
-fn feed_value(hasher: &mut Sha256, value: &Value) {
+fn feed_value(hasher: &mut Hasher, value: &Value) {
     match value {
         Value::String(text) => {
             hasher.update(b"\"");
@@ -213,7 +212,7 @@ fn feed_value(hasher: &mut Sha256, value: &Value) {
             }
             hasher.update(b"}");
         }
-        scalar => hasher.update(format!("{scalar},")),
+        scalar => _ = hasher.update(format!("{scalar},").as_bytes()),
     }
 }
 

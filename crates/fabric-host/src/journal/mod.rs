@@ -32,6 +32,7 @@ pub(crate) use self::opening::Opening;
 use self::past::Past;
 use self::ruts::{Rut, Ruts};
 pub(crate) use self::step::Step;
+use self::subjects::Subject;
 use self::turns::Turns;
 use crate::dispatch::Call;
 
@@ -60,6 +61,12 @@ struct State {
     has_fired: bool,
     replayed_ticks: Vec<Tick>,
     has_doubted: bool,
+    /// By what a second try would have in common with the call.
+    doubts: HashMap<String, Error>,
+    /// The mesh keys of which the program has seen writes that it has yet to come to.
+    foreseen: HashSet<Subject>,
+    /// Ends the program, which might otherwise catch it for ever.
+    halt: Option<Error>,
     rut: Option<Rut>,
     /// The ids of the actors that a resumed attempt has created, anew or on replay.
     actors: HashSet<String>,
@@ -215,8 +222,11 @@ impl Journal {
         }
     }
 
-    pub fn note_reply(&self) {
-        self.state.lock().turns.stir();
+    /// Fails if the program has to end instead.
+    pub fn note_reply(&self) -> Result<()> {
+        let state = &mut *self.state.lock();
+        state.turns.stir();
+        state.halt.take().map_or(Ok(()), Err)
     }
 
     /// Whether calls are held back until the guest says that it is idle, and it has yet to be asked.

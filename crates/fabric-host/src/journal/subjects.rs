@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use fabric_api::actions::{actors, mesh};
 use fabric_api::{Action, Effect};
 
-use super::entry::{Key, Records, digest};
+use super::entry::{Key, Outcome, Records, digest};
 use super::past::Asked;
 
 /// The workspace, or a kind and the digest of a name: a key, a prefix, a topic or a participant.
@@ -45,7 +45,11 @@ impl Asked<'_> {
     }
 
     pub fn defines_subject(&self) -> bool {
-        self.creates_actor() || [mesh::Put::NAME, mesh::Delete::NAME, mesh::Publish::NAME].contains(&self.reference)
+        self.creates_actor() || self.writes_key() || self.reference == mesh::Publish::NAME
+    }
+
+    pub fn writes_key(&self) -> bool {
+        [mesh::Put::NAME, mesh::Delete::NAME].contains(&self.reference)
     }
 
     pub fn subject(&self) -> Option<Subject> {
@@ -78,7 +82,11 @@ impl Asked<'_> {
 
 /// The calls of earlier attempts by subject, in their recorded order.
 #[derive(Default)]
-pub(super) struct Index(HashMap<Subject, VecDeque<Key>>);
+pub(super) struct Index {
+    calls: HashMap<Subject, VecDeque<Key>>,
+    /// Those that define their subject, and did not fail.
+    writes: HashMap<Subject, VecDeque<Key>>,
+}
 
 impl Index {
     pub fn of(records: &Records) -> Self {
@@ -88,23 +96,33 @@ impl Index {
         calls.sort_unstable_by_key(|(at, ..)| *at);
         let last_write = calls.iter().rposition(|(.., subject, defines)| *defines && !is_participant(subject));
         let mut index = Self::default();
-        for (at, (_, key, subject, _)) in calls.into_iter().enumerate() {
+        for (at, (_, key, subject, defines)) in calls.into_iter().enumerate() {
             // Made again, a listing would show what the program wrote only after it.
             if !(subject.starts_with(LISTING) && Some(at) < last_write) {
-                index.0.entry(subject.clone()).or_default().push_back(key.clone());
+                index.calls.entry(subject.clone()).or_default().push_back(key.clone());
+            }
+            if defines && !matches!(records[key].1.outcome, Outcome::Ended(Err(_))) {
+                index.writes.entry(subject.clone()).or_default().push_back(key.clone());
             }
         }
         index
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.calls.is_empty()
+    }
+
+    /// The position of the first write to `subject` that is still to be made.
+    pub fn next_write(&mut self, subject: &str, records: &Records) -> Option<usize> {
+        let keys = self.writes.get_mut(subject)?;
+        while keys.pop_front_if(|key| !records.contains_key(key)).is_some() {}
+        Some(records[keys.front()?].0)
     }
 
     /// Takes the calls on `subject` that are still to be made. Actors may follow each other under one name, so of
     /// those it takes only the calls to the next one.
     pub fn take(&mut self, subject: &str, records: &Records) -> Vec<Key> {
-        let (Some(keys), mut taken) = (self.0.get_mut(subject), Vec::new()) else { return Vec::new() };
+        let (Some(keys), mut taken) = (self.calls.get_mut(subject), Vec::new()) else { return Vec::new() };
         let mut has_begun = false;
         while let Some(key) = keys.pop_front() {
             let Some((_, record)) = records.get(&key) else { continue };

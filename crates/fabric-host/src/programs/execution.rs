@@ -124,10 +124,10 @@ impl Program {
                 biased;
                 () = &mut aborted => return Err(interrupted()),
                 limit = &mut expired => return Err(timed_out(limit)),
-                Some((id, result)) = calls.next() => {
-                    journal.note_reply();
-                    guest.reply(id, result);
-                }
+                Some((id, result)) = calls.next() => match journal.note_reply() {
+                    Ok(()) => guest.reply(id, result),
+                    Err(halt) => break Err(halt),
+                },
                 () = journal.held_back() => {}
                 event = guest.next() => match event {
                     GuestEvent::Call { id, reference, arguments } => {

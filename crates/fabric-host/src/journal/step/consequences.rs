@@ -10,7 +10,9 @@ use crate::journal::{State, files, subjects};
 
 impl Step<'_> {
     pub(super) fn note_replay(&self, position: usize, answer: &Answer) {
-        let (State { ruts, actors, .. }, key) = (&mut *self.journal.state.lock(), || self.key.clone());
+        let state = &mut *self.journal.state.lock();
+        self.note_foresight(position, state);
+        let (State { ruts, actors, .. }, key) = (state, || self.key.clone());
         match self.asked.only_looked(answer) {
             true => ruts.observed(position, key()),
             false if self.asked.is_blocked_merge(answer) => ruts.blocked(key()),
@@ -49,10 +51,12 @@ impl Step<'_> {
 
     /// Forgets the records that this call has made untrue, or notes that one of them has misled it.
     pub(super) fn supersede(&self, answer: &Answer) {
-        let State { past, turns, ruts, actors, .. } = &mut *self.journal.state.lock();
-        if past.attempt == 1 {
+        let state = &mut *self.journal.state.lock();
+        if state.past.attempt == 1 {
             return;
         }
+        self.note_foresight(usize::MAX, state);
+        let State { past, turns, ruts, actors, .. } = state;
         let subject = self.asked.subject().unwrap_or_default();
         if let Err(error) = answer {
             return ruts.failed(&self.key, &subject, error.kind);

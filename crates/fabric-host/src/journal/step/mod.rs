@@ -1,13 +1,14 @@
 //! One call's way through the journal: replayed, or noted before and after it is performed.
 
 mod consequences;
+mod doubts;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use fabric_api::actions::{agents, pi};
 use fabric_api::text::head;
-use fabric_api::{Action, Effect, Error, ErrorKind, Result, RunStatus, bail, error};
+use fabric_api::{Action, Effect, ErrorKind, Result, RunStatus, bail, error};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -96,6 +97,9 @@ impl<'a> Step<'a> {
         }
         let answer = match verdict {
             Verdict::Live => {
+                if let Err(doubt) = self.guard_repeat() {
+                    return Some(Err(doubt));
+                }
                 self.journal.state.lock().is_live = true;
                 return self.guard_write().err().map(Err);
             }
@@ -112,7 +116,7 @@ impl<'a> Step<'a> {
                 });
                 self.release(replay)
             }
-            Verdict::Doubt(why, can_keep) => Err(self.uncertain(&why, can_keep)),
+            Verdict::Doubt(why, can_keep) => Err(self.doubt(&why, can_keep)),
         };
         self.note_replay(position.unwrap_or_default(), &answer);
         self.count(&answer);
@@ -137,16 +141,6 @@ impl<'a> Step<'a> {
 
     fn is_read(&self) -> bool {
         self.asked.effect == Effect::Read
-    }
-
-    fn uncertain(&self, why: &str, can_keep: bool) -> Error {
-        let (retry, keep) = match self.program.in_shell() {
-            true => ("--retry-uncertain", "--keep-uncertain"),
-            false => ("uncertain: \"retry\"", "uncertain: \"keep\""),
-        };
-        let keep = if can_keep { format!(", or with {keep} to take what was recorded") } else { String::new() };
-        let (reference, subject) = (self.asked.reference, self.program.subject(self.asked.arguments));
-        error!(Uncertain, "uncertain: {reference} `{subject}` {why}\nResume with {retry} to run it again{keep}.")
     }
 
     fn guard_write(&self) -> Result<()> {
