@@ -1,20 +1,14 @@
 // The fabric command outside Pi. A command is timed whole, from spawn to exit.
 import { deepStrictEqual as equal, match, ok } from "node:assert";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { startClient } from "../../e2e/harness/mcp.mjs";
 import { PRELUDE, put, script } from "../../e2e/harness/world.mjs";
+import { example, output } from "../lib/commands.mjs";
 import { elapsed, range, warmMedian } from "../lib/figures.mjs";
 import { cpuAndPeak } from "../lib/processes.mjs";
 import { tree } from "../lib/tree.mjs";
 
 /** @import { Row, Run, World } from "../bench.mjs" */
-
-/** @type {(world: World, program: string, args: string[]) => Promise<string>} */
-async function output(world, program, args) {
-  const { code, stdout, stderr } = await world.command(program, args);
-  equal(code, 0, stderr);
-  return stdout.trim();
-}
 
 /** @type {(world: World, code: string) => Promise<string>} */
 const run = (world, code) => output(world, process.env.FABRIC_BIN, ["run", "-e", code]);
@@ -42,7 +36,7 @@ async function thousandAtOnce(world, work) {
 const onExample = (name, args) => async (world) => {
   await twoTurnAgents(world, 1);
   const bodies = world.model.requests.map(({ body }) => JSON.stringify(body));
-  return thousandAtOnce(world, () => output(world, join(dirname(process.env.FABRIC_BIN), "examples", name), args(`${world.model.url}/v1`, bodies)));
+  return thousandAtOnce(world, () => output(world, example(name), args(`${world.model.url}/v1`, bodies)));
 };
 
 const PATTERN = "marker_12345_h.re";

@@ -1,7 +1,9 @@
 // Starting Pi, and programs that start no agent.
+import { deepStrictEqual as equal } from "node:assert";
 import { stripTypeScriptTypes } from "node:module";
 import { startClient } from "../../e2e/harness/mcp.mjs";
-import { range, warmMedian } from "../lib/figures.mjs";
+import { example, output } from "../lib/commands.mjs";
+import { median, range, warmMedian } from "../lib/figures.mjs";
 import { readReadme, startup, timed, warm } from "../lib/session.mjs";
 import { tree } from "../lib/tree.mjs";
 
@@ -88,7 +90,19 @@ const rowsOn = (start) => ({
     return hits;`, range(20, (i) => `f${i * 47}.ts`)) },
 });
 
-const floors = rowsOn(codemode);
+/** @type {import("../bench.mjs").Run} */
+async function bareQuickJs(world) {
+  const programs = range(4, crunch);
+  const scripts = programs.map((code) => stripTypeScriptTypes(`JSON.stringify((() => {${code}})())`));
+  const results = (await output(world, example("bare_quickjs"), scripts)).split("\n").map((line) => JSON.parse(line));
+  equal(results.map(([, value]) => value), await Promise.all(programs.map(answerTo)));
+  return median(results.slice(1).map(([ms]) => ms));
+}
+
+const onCodemode = rowsOn(codemode);
+
+/** @type {(name: string) => import("../bench.mjs").Floor[]} */
+const floorsOf = (name) => [{ about: "Pi's codemode", run: onCodemode[name].run }, ...(name === "compute" ? [{ about: "bare QuickJS", run: bareQuickJs }] : [])];
 
 /** @type {Record<string, import("../bench.mjs").Row>} */
 export default {
@@ -97,6 +111,6 @@ export default {
     run: startup((pi) => timed(pi, "return 6 * 7;", 42)),
     floor: { about: "bare Pi start until its first tool has returned", run: startup(readReadme) },
   },
-  ...Object.fromEntries(Object.entries(rowsOn(warm)).map(([name, row]) => [name, { ...row, floor: { about: "Pi's codemode", run: floors[name].run } }])),
+  ...Object.fromEntries(Object.entries(rowsOn(warm)).map(([name, row]) => [name, { ...row, floor: floorsOf(name) }])),
   mcp: { about: "exec's programs through fabric mcp, from request to response", command: true, run: rowsOn(startClient).exec.run },
 };
