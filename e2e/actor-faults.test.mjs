@@ -186,6 +186,14 @@ test("an adopted actor has the stricter of its creator's and its adopter's grant
   assert.equal((await (await start(world)).agents.ask({ id: "bound", message: "try" })).text, "fabric_exec,find,grep,ls,read denied");
 });
 
+test("an adopted actor stays under its program's token budget", async (t) => {
+  const world = await ownWorld(t, native);
+  await world.fabric(["run", "--token-budget", "100", "-e", `await agents.create(${JSON.stringify(actor("bound", [{ say: "ok" }]))})`]);
+  const heir = await start(world);
+  assert.equal((await heir.agents.ask({ id: "bound", message: "one" })).text, "ok");
+  await assert.rejects(heir.agents.ask({ id: "bound", message: "two" }), /token budget of 100/);
+});
+
 test("slash commands show, change, copy and remove an actor, and its cost is in the session's total", async (t) => {
   const world = await ownWorld(t, native);
   const pi = await start(world);

@@ -25,6 +25,24 @@ test("an agent cannot ask the actor that waits for it, but a spawned one can", a
   assert.equal(isAsked(), true, "the command waits for what its actor has spawned");
 });
 
+for (const [first, spawned, refusal] of [["waits", "agents.wait(agent)", /use agents.tell/], ["asks", "queued().then(() => agents.wait(agent))", /without waiting/]]) {
+  test(`an actor and the agent that it has spawned do not wait for each other when one ${first} first`, async (world) => {
+    const ask = 'return (await agents.ask({ id: "lead", message: "which file" })).text;';
+    const { value } = await world.run(`${create()} return (await agents.ask({ id, message: ${runs(`
+      const queued = async () => { while (!(await agents.actorStatus({ id: "lead" })).queued); };
+      const agent = { id: (await agents.spawn({ recursive: true, task: ${runs(`${first === "waits" ? 'await mesh.wait({ topic: "go", after: 0 });' : ""} ${ask}`)} })).id };
+      const [ended] = await Promise.all([${spawned}, agents.status(agent).then(() => mesh.publish({ topic: "go" }))]);
+      return ended.text;`)} })).text;`);
+    assert.match(value, /would wait forever/);
+    assert.match(value, refusal);
+  });
+}
+
+test("a durable agent counts in its program's report", async (world) => {
+  const { agents } = await world.run('await agents.wait({ id: (await agents.spawn({ task: "work", residency: "durable" })).id });');
+  assert.deepEqual([agents.total, agents.completed], [1, 1]);
+});
+
 test("asking an earlier command's actor counts in the asker's budget and report", async (world) => {
   await world.run(create({ residency: "durable" }));
   const code = 'return (await Promise.allSettled([1, 2, 3].map((n) => agents.ask({ id: "lead", message: "ask " + n })))).map((ask) => ask.reason?.code ?? "ok").sort();';

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::dispatch::Call;
-use crate::redact::redact;
 use crate::{questions, runs};
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -82,7 +81,7 @@ async fn ask(call: &Call, request: Request<'_>) -> Result<()> {
     let question = format!("{who} wants {name} access: {reference} {}{unseen}", clip(&arguments, SHOWN_CHARS));
     let (question, choices) = (printable(&question), CHOICES.map(String::from));
     let answer = match call.host.is_resident() {
-        true => Some(questions::ask(call, request.key, redact(&question).into(), choices.into()).await?),
+        true => Some(questions::ask(call, request.key, &question, choices.into()).await?),
         false => tokio::time::timeout(PATIENCE, questions::choose(call, &question, &choices)).await.ok().flatten(),
     };
     match answer.and_then(|answer| CHOICES.iter().position(|choice| *choice == answer)) {

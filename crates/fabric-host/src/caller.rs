@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use fabric_api::settings::Policy;
-use fabric_api::{Identity, Result, Risk, catalog, error};
+use fabric_api::{Identity, IdentityKind, Result, Risk, catalog, error};
 use fabric_tools::mcp::property_name;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -25,7 +25,7 @@ pub struct Caller {
     pub model: Option<String>,
     /// The limits of the programs above it.
     pub(crate) limits: Vec<Limit>,
-    /// The actor whose activation cannot end before this agent has.
+    /// The outermost agent or actor that cannot go on before this agent has ended.
     pub(crate) holds_up: Option<Identity>,
     /// Risks that need no asking. A policy of `deny` still holds.
     pub granted: Vec<Risk>,
@@ -69,6 +69,11 @@ impl Caller {
 
     pub fn is_root(&self) -> bool {
         self.identity.id == self.root_id
+    }
+
+    /// The agent or actor that is held up while this caller waits.
+    pub(crate) fn waiter(&self) -> Option<&Identity> {
+        self.holds_up.as_ref().or(Some(&self.identity).filter(|own| own.kind != IdentityKind::Main))
     }
 
     pub(crate) fn may_use(&self, tool: &str) -> bool {

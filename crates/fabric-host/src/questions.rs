@@ -54,26 +54,26 @@ pub(crate) async fn choose(call: &Call, question: &str, choices: &[String]) -> O
     let front = &call.host.front;
     tokio::select! {
         answer = front.choose(question, choices) => answer,
-        Ok(answer) = post(call, None, redact(question).into(), choices.into(), true), if front.holds_dialogs() => Some(answer),
+        Ok(answer) = post(call, None, question, choices.into(), true), if front.holds_dialogs() => Some(answer),
     }
 }
 
 /// `key` is that of the call in its journal.
-pub(crate) async fn ask(call: &Call, key: Option<&str>, question: String, choices: Vec<String>) -> Result<String> {
+pub(crate) async fn ask(call: &Call, key: Option<&str>, question: &str, choices: Vec<String>) -> Result<String> {
     post(call, key, question, choices, false).await
 }
 
 async fn post(
     call: &Call,
     key: Option<&str>,
-    question: String,
+    question: &str,
     choices: Vec<String>,
     has_dialog: bool,
 ) -> Result<String> {
     // The dashboard shows a question under its program.
     call.program.iter().for_each(|program| program.note(|_| ()));
     let (store, program_id) = (call.host.store().await?, call.program.as_ref().map(|program| program.id.clone()));
-    let asker = key.map_or_else(new_id, String::from);
+    let (asker, question) = (key.map_or_else(new_id, String::from), redact(question).into_owned());
     let open = Open::new(&call.host, &serde_json::to_string(&(asker, &question, &choices))?, has_dialog);
     let mut changes = store.watch_questions().await?;
     let (id, root_id) = (open.id.clone(), call.caller.root_id.clone());
@@ -96,7 +96,7 @@ impl Perform for Ask {
         call.program()?;
         let limit = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
         let key = call.slot.as_ref().map(|slot| slot.id.as_str());
-        let answer = tokio::time::timeout(limit, ask(call, key, redact(&self.question).into(), choices)).await;
+        let answer = tokio::time::timeout(limit, ask(call, key, &self.question, choices)).await;
         answer.map_err(|_| error!(Timeout, "nobody answered the question within {} ms", limit.as_millis()))?
     }
 }

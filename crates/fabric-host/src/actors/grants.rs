@@ -66,7 +66,7 @@ pub(super) fn parent_call(host: &Host, actor: &StoredActor) -> Result<Call> {
     let own_usd = Some(own.settings.agents.budget_usd).filter(|usd| *usd > 0.0);
     let usd = own_usd.into_iter().chain(creators_usd).reduce(f64::min);
     caller.limits.push(Limit { ledger: actor.owner.root_id.clone(), usd, ..Limit::default() });
-    caller.limits.extend(limits.filter(|_| of_root.ledger == actor.owner.root_id));
+    caller.limits.extend(limits.filter(|limit| limit.meters() || of_root.ledger == actor.owner.root_id));
     caller.root_id.clone_from(&actor.owner.root_id);
     if !caller.cwd.is_dir() {
         caller.cwd.clone_from(&own.caller.cwd);

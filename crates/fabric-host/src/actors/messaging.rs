@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use fabric_api::actions::actors::{Ask, Tell};
-use fabric_api::{ActorMessage, Binding, Error, IdentityKind, Receipt, Result, Route, bail, error, new_id};
+use fabric_api::{ActorMessage, Binding, Error, Receipt, Result, Route, bail, error, new_id};
 use fabric_store::{Mail, Store, StoredActor};
 
 use super::ownership::require_host;
@@ -62,8 +62,7 @@ impl Perform for Ask {
         let mut waiting = Waiting { call, store, actor_id: actor.id.clone(), id: &id, fault, is_over: false };
         let mail = Mail { limits: serde_json::to_value(budgets::limits_of_asker(call, &actor.owner.root_id))?, ..mail };
         call.program.iter().for_each(|program| program.note_ask());
-        let own = Some(&call.caller.identity).filter(|own| own.kind != IdentityKind::Main);
-        let asker = call.caller.holds_up.as_ref().or(own);
+        let asker = call.caller.waiter();
         store
             .ask_actor(&actor.id, &id, mail, asker, &call.caller.root_id, call.settings.mesh.actor_queue_limit)
             .await?;

@@ -10,6 +10,7 @@ mod depth;
 mod events;
 mod files;
 mod grants;
+mod held_up;
 mod jobs;
 mod messaging;
 mod outcome;
@@ -36,6 +37,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::actions::{read_log, stop};
+pub(crate) use self::held_up::HeldUp;
 pub(crate) use self::messaging::tell;
 use self::ownership::is_command;
 pub(crate) use self::ownership::{Revive, reclaim, restore};

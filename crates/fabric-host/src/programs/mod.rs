@@ -204,6 +204,13 @@ impl Program {
         self.note(|activity| activity.agents.total += 1);
     }
 
+    pub(crate) fn count_end(self: &Arc<Self>, status: RunStatus) {
+        self.update(|activity| match status {
+            RunStatus::Completed => activity.agents.completed += 1,
+            _ => activity.agents.failed += 1,
+        });
+    }
+
     pub(crate) fn run_by_id(&self, id: &str) -> Option<Run> {
         self.state.lock().runs.iter().rfind(|run| run.id() == id).cloned()
     }

@@ -1,5 +1,6 @@
 //! The `agents.*` actions on one-shot runs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fabric_api::actions::agents::{
@@ -16,6 +17,7 @@ use super::ending::{load, load_stored, notice};
 use super::handle::Command;
 use super::plan::{Plan, check_caller};
 use super::{Run, driver, log};
+use crate::actors::HeldUp;
 use crate::dispatch::{Call, Perform};
 use crate::participants::find;
 use crate::worktrees::Worktree;
@@ -126,7 +128,13 @@ impl Perform for Spawn {
             let handle = resident::perform(call, &placed).await?;
             // If its host dies, only somebody who waits gives the run its end, and so its notice and its event.
             let (host, id) = (call.host.clone(), handle.id.clone());
-            call.host.spawn(async move { Ok(_ = stored_end(&host, &id).await) });
+            let program = call.program.as_ref().map(Arc::downgrade).unwrap_or_default();
+            call.program.iter().for_each(|program| program.note(|activity| activity.agents.total += 1));
+            call.host.spawn(async move {
+                let status = stored_end(&host, &id).await.map(|run| run.record.handle.status);
+                program.upgrade().zip(status.ok()).inspect(|(program, status)| program.count_end(*status));
+                Ok(())
+            });
             return Ok(handle);
         }
         let run = Box::pin(start(call, self.0, true)).await?;
@@ -142,6 +150,7 @@ impl Perform for Wait {
     async fn perform(self, call: &Call) -> Result<RunRecord> {
         let who = find(call, &self.id).await?;
         let mut waiting = Waiting(call, Some(&who).filter(|who| is_parent(call, who) && who.finished_at.is_none()));
+        let _held_up = HeldUp::by(call, &who).await?;
         mark_awaited(call, &who).await?;
         let record = match call.host.runs.get(&who.id) {
             Some(run) => run.ended().await,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fabric_api::actions::lifecycle::Lifecycle;
 use fabric_api::text::word;
 use fabric_api::{
-    Access, Capability, Error, ErrorKind, IdentityKind, LogEvent, Participant, ParticipantKind, Residency, Result,
-    RunHandle, RunRecord, RunStatus, Runner, Transport, Usage, Waiting, error, now,
+    Access, Capability, Error, ErrorKind, LogEvent, Participant, ParticipantKind, Residency, Result, RunHandle,
+    RunRecord, RunStatus, Runner, Transport, Usage, Waiting, error, now,
 };
 use fabric_runners::Conversation;
 use fabric_runners::transport::Pane;
@@ -41,8 +41,7 @@ pub(crate) async fn start(call: &Call, mut plan: Plan, spawned: bool) -> Result<
     let host = &call.host;
     budgets::check(host, &plan.limits).await?;
     if !spawned && plan.activation.is_none() {
-        let own = Some(&call.caller.identity).filter(|own| own.kind == IdentityKind::Actor);
-        plan.holds_up = own.or(call.caller.holds_up.as_ref()).cloned();
+        plan.holds_up = call.caller.waiter().cloned();
     }
     let mut record = first_record(call, &plan);
     let job = plan.job.take().map(|job| job.queue_for(&mut record, spawned)).transpose()?;

@@ -73,10 +73,7 @@ impl Driver {
     pub async fn publish(&mut self, record: RunRecord) {
         if let Some(program) = &self.call.program {
             program.journal.get().iter().for_each(|journal| journal.note_agent_end(&record));
-            program.update(|activity| match record.handle.status {
-                RunStatus::Completed => activity.agents.completed += 1,
-                _ => activity.agents.failed += 1,
-            });
+            program.count_end(record.handle.status);
         }
         self.run.0.record.send_replace(record);
         self.call.host.changed();

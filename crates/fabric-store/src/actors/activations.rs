@@ -84,6 +84,9 @@ impl Store {
         let rows = tx.query("SELECT id, sequence, body, depth FROM inbox WHERE id = ?1", params![mail_id]).await?;
         let letter = Letter::from_row(&rows[0])?;
         let cut_off = actor.cut_off.get(&mail_id).copied();
+        if cut_off.is_some() {
+            super::waits::forget_those_of(&tx, id).await?;
+        }
         let is_asked = tx.first("SELECT id FROM asks WHERE id = ?1", params![mail_id]).await?.is_some();
         actor.replaceable.retain(|_, waiting| *waiting != mail_id);
         (actor.running, actor.paused) = (Some(mail_id), false);

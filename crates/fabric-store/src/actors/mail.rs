@@ -12,7 +12,7 @@ use fabric_api::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{StoredActor, load, mailbox, owned, read};
+use super::{StoredActor, load, mailbox, owned, read, waits};
 use crate::mesh::read_events;
 use crate::turns::{self, Revisions};
 use crate::{Db, Json, Letter, Store, Tx, inbox, params};
@@ -173,7 +173,7 @@ impl Store {
 
     /// Like [`Self::tell_actor`], and the reply waits for [`Self::take_reply`].
     ///
-    /// Invariant: no actor waits, however indirectly, for itself. `asker` is the agent or actor that this holds up.
+    /// `asker` is the agent or actor that this holds up.
     pub async fn ask_actor(
         &self,
         actor_id: &str,
@@ -184,17 +184,7 @@ impl Store {
         limit: usize,
     ) -> Result<()> {
         let mut tx = self.begin().await?;
-        let cycle = "WITH RECURSIVE awaited (id) AS (
-                SELECT id FROM actors WHERE id = ?1
-                UNION SELECT asks.actor_id FROM asks JOIN awaited ON asks.asker = awaited.id)
-            SELECT id FROM awaited WHERE id = ?2";
-        if let Some(Identity { id, name, .. }) = asker
-            && tx.first(cycle, params![actor_id, id]).await?.is_some()
-        {
-            bail!(Refused, "that actor cannot answer before {name} has, so both would wait forever; use agents.tell");
-        }
-        let sql = "INSERT INTO asks (id, actor_id, asker) VALUES (?1, ?2, ?3)";
-        tx.execute(sql, params![id, actor_id, asker.map(|asker| &asker.id)]).await?;
+        waits::add(&tx, id, actor_id, asker, "use agents.tell").await?;
         post_mail(&mut tx, actor_id, id, mail, root_id, limit).await?;
         tx.commit().await
     }

@@ -9,6 +9,7 @@ mod mail;
 mod registry;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::collections::BTreeMap;
 
