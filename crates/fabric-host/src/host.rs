@@ -116,7 +116,7 @@ impl Host {
         };
         let supervisor = Supervisor::new(executable.clone(), &id);
         let (changes, changed) = watch::channel(());
-        tokio::spawn(upkeep::release_memory(changed));
+        tokio::spawn(crate::allocator::release_when_idle(changed));
         Arc::new_cyclic(|this| Self {
             id,
             this: this.clone(),

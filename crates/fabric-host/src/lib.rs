@@ -1,6 +1,7 @@
 //! Dispatch, and everything that an action does. A front end makes one [`Host`] and hands it programs and calls.
 
 mod actors;
+mod allocator;
 mod approvals;
 mod budgets;
 mod caller;

@@ -1,11 +1,10 @@
-//! Retention, freed memory, and what dead hosts left behind.
+//! Retention, and what dead hosts left behind.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fabric_api::{Millis, ParticipantKind, Result, now};
-use tokio::sync::watch;
 
 use crate::dispatch::Call;
 use crate::worktrees::Worktree;
@@ -18,18 +17,6 @@ const STALE_FOR: Millis = DAY / 24;
 const PRUNE_EVERY: i64 = 4096;
 /// Keeps upkeep out of the way of a session's first program, and out of most commands altogether.
 const DELAY: Duration = Duration::from_millis(500);
-/// Freed memory is kept this long, since work comes in bursts and fresh pages are slow.
-const KEEP_MEMORY: Duration = Duration::from_secs(1);
-
-/// The allocator gives memory back only while it is in use, so a host that falls idle would keep its peak.
-pub(crate) async fn release_memory(mut changes: watch::Receiver<()>) {
-    while changes.changed().await.is_ok() {
-        tokio::time::sleep(KEEP_MEMORY).await;
-        if changes.has_changed().is_ok_and(|is_busy| !is_busy) {
-            mimalloc::collect(true);
-        }
-    }
-}
 
 /// Runs once in each root's host.
 pub(crate) async fn tidy(host: Arc<Host>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 const ENVELOPED = ["pi.bash", "pi.write", "pi.edit"];
 const VERSIONED = ["mesh.put", "mesh.delete"];
-const WORKFLOW_HELPERS = ["workflow.agent", "workflow.parallel", "workflow.pipeline", "council.run", "rlm.query"];
+const WORKFLOW_HELPERS = ["workflow.parallel", "workflow.pipeline", "council.run", "rlm.query"];
 
 /** @param {string} message */
 const invalid = (message) => Object.assign(new TypeError(message), { code: "invalid" });
@@ -46,6 +46,7 @@ export function create(core) {
    */
   function action(ref) {
     if (ref === "tools.call") return async (request) => await callByRef(request);
+    if (ref === "workflow.agent") return (...args) => core.use("workflow")[ref](...args);
     if (WORKFLOW_HELPERS.includes(ref)) return (...args) => callHelper(ref, args);
     if (ref.startsWith("agents.")) {
       return async (...args) => await core.send(ref, args.map((arg) => settleFunctions(ref, arg)));

@@ -11,19 +11,16 @@ export function create(core) {
     remaining: () => Math.max(0, core.tokenBudget - spent),
   });
 
-  /** @param {any} result */
-  function count(result) {
-    spent += (result.usage?.input ?? 0) + (result.usage?.output ?? 0);
-    return result;
-  }
-
-  /** @param {object} request */
-  function run(request) {
+  /** @param {object} request @param {(result: any) => unknown} [finish] */
+  function run(request, finish) {
     if (spent >= budget.total) {
       const message = `the token budget is spent (${spent} of ${budget.total}), so no agent starts; raise tokenBudget`;
       throw Object.assign(new Error(message), { code: "budget" });
     }
-    return core.send("agents.run", [request]).then(count);
+    return core.send("agents.run", [request]).then((result) => {
+      spent += (result.usage?.input ?? 0) + (result.usage?.output ?? 0);
+      return finish ? finish(result) : result;
+    });
   }
 
   /** @param {{ status: string, error?: string }} result */
@@ -32,16 +29,27 @@ export function create(core) {
   /** @param {{ value?: unknown, text: string }} result */
   const answer = (result) => (result.value === undefined ? result.text : result.value);
 
-  /** @param {string | object} prompt @param {object} [options] */
-  async function agent(prompt, options) {
-    if (prompt instanceof Promise) throw invalid("agent: the prompt is a promise; await it first");
-    if (typeof (prompt?.task ?? prompt) !== "string") throw invalid("agent: the prompt must be a string");
-    if (typeof options === "string") throw invalid("agent: the options must be an object, such as { model, label }");
-    const { label, ...request } = { ...options, ...(typeof prompt === "string" ? { task: prompt } : prompt) };
-    const result = await run({ ...request, name: request.name ?? label });
-    if (result.status === "completed") return answer(result);
-    const code = { timed_out: "timeout", stopped: "cancelled" }[result.status] ?? "failed";
-    throw Object.assign(new Error(`agent "${label ?? result.name}" ${ending(result)}`), { code });
+  /**
+   * Awaits nothing, since each `await` or `then` takes a kilobyte for every waiting agent.
+   * @param {string | object} prompt
+   * @param {object} [options]
+   */
+  function agent(prompt, options) {
+    // Made now, while the caller's line is on the stack.
+    const error = new Error();
+    try {
+      if (prompt instanceof Promise) throw invalid("agent: the prompt is a promise; await it first");
+      if (typeof (prompt?.task ?? prompt) !== "string") throw invalid("agent: the prompt must be a string");
+      if (typeof options === "string") throw invalid("agent: the options must be an object, such as { model, label }");
+      const { label, ...request } = { ...options, ...(typeof prompt === "string" ? { task: prompt } : prompt) };
+      return run({ ...request, name: request.name ?? label }, (result) => {
+        if (result.status === "completed") return answer(result);
+        const code = { timed_out: "timeout", stopped: "cancelled" }[result.status] ?? "failed";
+        throw Object.assign(error, { message: `agent "${label ?? result.name}" ${ending(result)}`, code });
+      });
+    } catch (refusal) {
+      return Promise.reject(refusal);
+    }
   }
 
   /** @param {string} helper @param {any} items @returns {any[]} */
@@ -65,20 +73,22 @@ export function create(core) {
     if (!(limit >= 1)) throw invalid(`parallel: concurrency must be 1 or more, not ${limit}`);
 
     const results = Array.from({ length: list.length });
-    let next = 0;
+    const { promise: finished, resolve, reject } = Promise.withResolvers();
+    let [next, done] = [0, 0];
     async function worker() {
       try {
         while (next < list.length) {
           const index = next++;
           results[index] = await work(list[index], index);
+          if (++done === list.length) resolve(results);
         }
       } catch (error) {
         next = list.length;
-        throw error;
+        reject(error);
       }
     }
-    await Promise.all(Array.from({ length: Math.min(limit, list.length) }, worker));
-    return results;
+    for (let free = limit; free >= 1 && next < list.length; free--) worker();
+    return list.length ? await finished : results;
   }
 
   /** @param {Iterable<any>} items @param {Function[]} stages */

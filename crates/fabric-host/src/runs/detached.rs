@@ -74,7 +74,7 @@ pub(crate) async fn start_detached(host: &Host, Assignment { job, request, forme
             job: None,
         })
         .await?;
-    host.runs.live.lock().insert(id.clone(), run.clone());
+    host.runs.add(&run);
     host.spawn(drive(call, program, run, log, host.duty()));
     Ok(())
 }
@@ -103,7 +103,7 @@ async fn drive(call: Call, program: Arc<Program>, run: Run, log: Arc<Mutex<Log>>
     close(&mut record);
     // A host that is told to exit, as at a shutdown, leaves the program to the next one.
     let stored = if host.is_closing() { Ok(()) } else { store_end(&call, &run, &record, &log).await };
-    host.runs.live.lock().remove(run.id());
+    host.runs.forget(run.id());
     run.0.record.send_replace(record);
     stored
 }

@@ -125,7 +125,7 @@ impl Driver {
     pub fn new(call: &Call, plan: Plan, run: Run, inbox: Inbox) -> Box<Self> {
         let host = &call.host;
         if plan.activation.is_none() {
-            host.runs.live.lock().insert(run.id().into(), run.clone());
+            host.runs.add(&run);
         }
         let log = match &plan.activation {
             Some(activation) => Log::new(host, activation.log.clone()).copied_to(activation.transcript.clone()),

@@ -34,6 +34,7 @@ pub(crate) use self::handle::{Command, Run};
 pub(crate) use self::log::read_page;
 use self::pauses::Pauses;
 pub(crate) use self::plan::{Plan, check_caller};
+use crate::allocator;
 
 /// The live runs of a host.
 #[derive(Default)]
@@ -56,8 +57,16 @@ impl Runs {
         self.live.lock().values().map(Run::summary).collect()
     }
 
+    fn add(&self, run: &Run) {
+        let mut live = self.live.lock();
+        live.insert(run.id().into(), run.clone());
+        allocator::adapt_to(live.len());
+    }
+
     pub fn forget(&self, id: &str) {
-        self.live.lock().remove(id);
+        let mut live = self.live.lock();
+        live.remove(id);
+        allocator::adapt_to(live.len());
     }
 
     /// Stops the runs whose entry `matches`, and waits until they have ended.

@@ -85,7 +85,7 @@ impl Sqlite {
         // A commit logs whole pages, so they are small. A checkpoint waits for the disk however little it copies,
         // so the log first grows to about its limit.
         let pragmas = "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-                       PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+                       PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -1024;
                        PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 8000";
         sqlite.when_unlocked(|connection| connection.execute_batch(pragmas)).await?;
         sqlite.migrate().await?;
