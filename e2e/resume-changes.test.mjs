@@ -146,13 +146,31 @@ for (const [kind, condition, before] of [["changed", "true", ["afailed", "bcompl
 
 test("an update after a change of the workspace is uncertain, and can be kept", async (world) => {
   await world.run(`await agents.run({ task: ${writes("new", { status: 400, times: 1 })} }); for (const item of "ab") ${append("item")}`);
-  assert.match((await resume(world)).error, /uncertain: mesh.put `log`.*workspace has changed/);
-  assert.deepEqual([(await resume(world, "--keep-uncertain")).status, await log(world)], ["completed", ["a", "b"]]);
+  assert.match((await resume(world)).error, /uncertain: mesh.put `log`.*applied twice/);
+  for (const flags of [["--keep-uncertain"], []]) assert.deepEqual([(await resume(world, ...flags)).status, await log(world)], ["completed", ["a", "b"]]);
 });
 
-test("a loop that retries on any error does not get past an uncertain command", async (world) => {
+test("after a change of the workspace, a key that marks finished work is read afresh", async (world) => {
+  await world.run(`for (const key of "ab") {
+    if (await mesh.get({ key })) continue;
+    if ((await agents.run({ task: ${firstFails("key")} })).status !== "completed") continue;
+    await pi.bash(\`echo \${key} >> done\`); await mesh.put({ key, value: 1 });
+  }`);
+  assert.deepEqual([(await resume(world)).status, world.file("done")], ["completed", "b\na\n"]);
+});
+
+test("a kept read is no base for a new write, and the refusal lets the program clean up", async (world) => {
+  await world.run(`const { status } = await agents.run({ task: ${writes("new", { status: 400, times: 1 })} });
+    try { await mesh.put({ key: "log", value: [...((await mesh.get({ key: "log" }))?.value as string[] ?? []), status] }); }
+    finally { await mesh.put({ key: "cleaned", value: status }); }`);
+  await command(world, "mesh", "put", "log", '["theirs"]');
+  assert.match((await resume(world, "--keep-uncertain")).error, /uncertain: mesh.put `log`/);
+  assert.deepEqual([await log(world), (await command(world, "mesh", "get", "cleaned")).value.value], [["theirs"], "completed"]);
+});
+
+for (const tries of [3, Infinity]) test(`${tries} tries on any error do not get past an uncertain command`, async (world) => {
   await world.run(`await agents.run({ task: ${writes("new", { status: 400, times: 1 })} });
-    for (;;) try { return await pi.bash("echo deployed | tee -a deploys"); } catch {}`);
+    for (let n = 0; n < ${tries}; n++) try { return await pi.bash("echo deployed | tee -a deploys"); } catch {}`);
   assert.match((await resume(world)).error, /uncertain: pi.bash/);
   assert.deepEqual([(await resume(world, "--keep-uncertain")).status, world.file("deploys")], ["completed", "deployed\n"]);
 });

@@ -36,6 +36,9 @@ use self::subjects::Subject;
 use self::turns::Turns;
 use crate::dispatch::Call;
 
+/// A program that has been refused this often is taken to retry for ever, and is ended.
+const MOST_REPEATS: usize = 100;
+
 pub(crate) struct Journal {
     log: Arc<Log>,
     state: Mutex<State>,
@@ -65,8 +68,8 @@ struct State {
     doubts: HashMap<String, Error>,
     /// The mesh keys of which the program has seen writes that it has yet to come to.
     foreseen: HashSet<Subject>,
-    /// Ends the program, which might otherwise catch it for ever.
-    halt: Option<Error>,
+    /// The first refusal of a call that would repeat something, and how many there have been.
+    repeats: Option<(Error, usize)>,
     rut: Option<Rut>,
     /// The ids of the actors that a resumed attempt has created, anew or on replay.
     actors: HashSet<String>,
@@ -226,7 +229,16 @@ impl Journal {
     pub fn note_reply(&self) -> Result<()> {
         let state = &mut *self.state.lock();
         state.turns.stir();
-        state.halt.take().map_or(Ok(()), Err)
+        state
+            .repeats
+            .as_ref()
+            .filter(|(_, count)| *count >= MOST_REPEATS)
+            .map_or(Ok(()), |(error, _)| Err(error.clone()))
+    }
+
+    /// A program that has caught such a refusal has left work undone, whatever it returns.
+    pub fn refused_repeat(&self) -> Option<Error> {
+        self.state.lock().repeats.as_ref().map(|(error, _)| error.clone())
     }
 
     /// Whether calls are held back until the guest says that it is idle, and it has yet to be asked.

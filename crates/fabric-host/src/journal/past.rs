@@ -130,9 +130,9 @@ impl Past {
         named.filter(|child| child.has_worktree).map(|child| child.attempt).fold(self.changed, Attempt::max)
     }
 
-    /// The position of the first recorded write to this call's subject that the program has yet to come to.
-    pub fn next_write(&mut self, asked: Asked) -> Option<usize> {
-        self.index.next_write(&asked.subject()?, &self.records)
+    /// For a call that reads a key, the position of the first recorded write of it that is still to be made.
+    pub fn write_after(&mut self, asked: Asked) -> Option<usize> {
+        if asked.reference == mesh::Get::NAME { self.index.next_write(asked, &self.records) } else { None }
     }
 
     pub fn judge(&mut self, key: &Key, asked: Asked, record: Option<&Record>) -> Verdict {
@@ -159,14 +159,14 @@ impl Past {
         }
         let horizon = self.horizon(asked);
         let (outdated, fatal) = (record.attempt < horizon || record.overwritten, self.fatal.as_ref() == Some(key));
-        // Read again, the key would show the update that follows, which would then be made twice and not doubted.
-        let starts_update = outdated
-            && asked.reference == mesh::Get::NAME
-            && self.uncertain != Some(Uncertain::Retry)
-            && self.next_write(asked).is_some();
+        // An update is kept with the read that it builds on, or it would be another call.
+        let is_kept = outdated && self.uncertain == Some(Uncertain::Keep) && self.write_after(asked).is_some();
         match (asked.effect, &record.outcome) {
             (Effect::Read | Effect::Question, Outcome::Ended(Err(_))) if fatal => Verdict::Live,
-            (Effect::Read, _) if outdated && !starts_update => Verdict::Live,
+            (Effect::Read, Outcome::Ended(result)) if is_kept => {
+                Verdict::Replay(Replay { renewed: Some(horizon), ..Replay::of(result.clone()) })
+            }
+            (Effect::Read, _) if outdated => Verdict::Live,
             (Effect::Read | Effect::Question, Outcome::Ended(result)) => Verdict::Replay(Replay::of(result.clone())),
             (Effect::Read, Outcome::Withheld { digest, .. }) if !fatal && self.uncertain.is_none() => {
                 Verdict::Verify(digest.clone())

@@ -112,9 +112,9 @@ impl Index {
         self.calls.is_empty()
     }
 
-    /// The position of the first write to `subject` that is still to be made.
-    pub fn next_write(&mut self, subject: &str, records: &Records) -> Option<usize> {
-        let keys = self.writes.get_mut(subject)?;
+    /// The position of the first write to this call's subject that is still to be made.
+    pub fn next_write(&mut self, asked: Asked, records: &Records) -> Option<usize> {
+        let keys = if self.writes.is_empty() { None } else { self.writes.get_mut(&asked.subject()?) }?;
         while keys.pop_front_if(|key| !records.contains_key(key)).is_some() {}
         Some(records[keys.front()?].0)
     }

@@ -144,7 +144,7 @@ impl Program {
                         (id, Ok(if fires == Some(true) { RawValue::TRUE } else { RawValue::FALSE }.to_owned()))
                     })),
                     GuestEvent::Idle => journal.note_idle(),
-                    GuestEvent::Finished(result) => break result,
+                    GuestEvent::Finished(result) => break result.and_then(|value| journal.refused_repeat().map_or(Ok(value), Err)),
                 },
             }
         };

@@ -51,12 +51,10 @@ impl Step<'_> {
 
     /// Forgets the records that this call has made untrue, or notes that one of them has misled it.
     pub(super) fn supersede(&self, answer: &Answer) {
-        let state = &mut *self.journal.state.lock();
-        if state.past.attempt == 1 {
+        let State { past, turns, ruts, actors, .. } = &mut *self.journal.state.lock();
+        if past.attempt == 1 {
             return;
         }
-        self.note_foresight(usize::MAX, state);
-        let State { past, turns, ruts, actors, .. } = state;
         let subject = self.asked.subject().unwrap_or_default();
         if let Err(error) = answer {
             return ruts.failed(&self.key, &subject, error.kind);

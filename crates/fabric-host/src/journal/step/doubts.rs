@@ -1,7 +1,6 @@
 //! Calls that may have happened already. A program that catches the doubt and tries again must not get past it.
 
-use fabric_api::actions::mesh;
-use fabric_api::{Action, Effect, Error, Uncertain, error};
+use fabric_api::{Effect, Error, Uncertain, error};
 
 use super::Step;
 use crate::journal::{State, entry};
@@ -17,9 +16,10 @@ impl Step<'_> {
         error!(Uncertain, "uncertain: {reference} `{subject}` {why}\nResume with {retry} to run it again{keep}.")
     }
 
-    /// What a second try has in common with this call. That of an update has another value and version.
+    /// What a second try has in common with this call. After a conflict, it has another value and version.
     fn intent(&self) -> String {
-        let key = self.asked.subject().filter(|_| self.asked.writes_key());
+        let key =
+            self.asked.subject().filter(|_| self.asked.writes_key() && !self.asked.arguments["ifVersion"].is_null());
         key.unwrap_or_else(|| entry::content(self.asked.reference, self.asked.arguments))
     }
 
@@ -29,29 +29,35 @@ impl Step<'_> {
         error
     }
 
-    /// Notes if this read, which was made at `position`, shows writes that the program has yet to come to.
-    pub(super) fn note_foresight(&self, position: usize, State { past, foreseen, .. }: &mut State) {
-        if self.asked.reference == mesh::Get::NAME && past.next_write(self.asked).is_some_and(|at| at < position) {
-            foreseen.extend(self.asked.subject());
-        }
+    /// Whether this read, made at `position`, is out of step with writes that the program has yet to come to.
+    pub(super) fn note_foresight(&self, position: usize, State { past, foreseen, .. }: &mut State) -> bool {
+        let is_guarded = past.uncertain != Some(Uncertain::Retry);
+        let foresees = is_guarded && past.write_after(self.asked).is_some_and(|at| at < position);
+        foreseen.extend(foresees.then(|| self.asked.subject()).flatten());
+        foresees
     }
 
-    /// Ends the program if this new call is such a second try, or builds on updates that would then be made again.
+    /// Refuses a new call that is such a second try, or that builds on such a read.
     pub(super) fn guard_repeat(&self) -> Result<(), Error> {
-        let (doubt, is_foreseen) = {
+        let (doubt, is_foreseen, may_keep) = {
             let State { past, doubts, foreseen, .. } = &mut *self.journal.state.lock();
             let is_effect = matches!(self.asked.effect, Effect::Message | Effect::Change);
             if !is_effect || past.uncertain == Some(Uncertain::Retry) || doubts.is_empty() && foreseen.is_empty() {
                 return Ok(());
             }
-            let intent = self.intent();
-            (doubts.get(&intent).cloned(), foreseen.contains(&intent) && past.next_write(self.asked).is_some())
+            let is_foreseen = self.asked.subject().is_some_and(|subject| foreseen.contains(&subject));
+            (
+                doubts.get(&self.intent()).cloned(),
+                is_foreseen && past.index.next_write(self.asked, &past.records).is_some(),
+                past.uncertain.is_none(),
+            )
         };
-        let why = "builds on a value that holds this program's later updates already, so they would be applied twice; \
-                   set the key back to what it held before them";
-        let Some(error) = doubt.or_else(|| is_foreseen.then(|| self.uncertain(why, false))) else { return Ok(()) };
+        let why = "comes before updates that an earlier attempt has made of that key, which would be applied twice; \
+                   unless they can be repeated, first set the key back to what it held before them";
+        let Some(error) = doubt.or_else(|| is_foreseen.then(|| self.uncertain(why, may_keep))) else { return Ok(()) };
         let state = &mut *self.journal.state.lock();
-        (state.has_doubted, state.halt) = (true, Some(error.clone()));
+        state.has_doubted = true;
+        state.repeats.get_or_insert_with(|| (error.clone(), 0)).1 += 1;
         Err(error)
     }
 }

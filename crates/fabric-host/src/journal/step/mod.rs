@@ -133,6 +133,7 @@ impl<'a> Step<'a> {
             _ => {}
         }
         if let Some(attempt) = replay.renewed {
+            self.note_foresight(usize::MAX, &mut state);
             (record.attempt, record.overwritten) = (attempt, false);
             self.journal.log.push(Entry::Call(self.key.clone(), record));
         }
@@ -218,6 +219,8 @@ impl<'a> Step<'a> {
             // The image itself is not in the result.
             Ok(json) if self.asked.reference == pi::Read::NAME && is_image_mark(json) => return answer,
             _ if self.expected.is_some() => return answer,
+            // The read that those writes built on stays, so that they can be kept.
+            _ if self.note_foresight(usize::MAX, &mut self.journal.state.lock()) => return answer,
             _ => {}
         }
         self.note_change(&answer);
