@@ -23,7 +23,7 @@ pub struct Agent {
     pub link: Arc<Link>,
     endpoint: Arc<Endpoint>,
     thinking: Thinking,
-    system: String,
+    system: Arc<str>,
     history: History,
     tools: Tools,
     /// Set while replies are constrained to it, which would leave no way to call a tool.
@@ -37,7 +37,7 @@ impl Agent {
     pub fn new(
         launch: Launch,
         endpoint: Arc<Endpoint>,
-        system: String,
+        system: Arc<str>,
         history: History,
         supervisor: Supervisor,
     ) -> Self {

@@ -18,12 +18,17 @@ use crate::agent::Agent;
 use crate::models::Models;
 
 /// What a busy agent and its handle share.
-#[derive(Default)]
 pub struct Link {
     events: Mutex<VecDeque<RunEvent>>,
     pub steering: Mutex<Vec<String>>,
     /// Marks the agent's processes, from its first command on.
     pub marker: Mutex<Option<Marker>>,
+}
+
+impl Default for Link {
+    fn default() -> Self {
+        Self { events: VecDeque::with_capacity(1).into(), steering: Mutex::default(), marker: Mutex::default() }
+    }
 }
 
 impl Link {

@@ -34,7 +34,6 @@ pub struct Omission {
     note: String,
 }
 
-#[derive(Default)]
 pub struct History {
     summary: Option<String>,
     messages: Vec<Message>,
@@ -43,6 +42,12 @@ pub struct History {
     /// The provider's last count of the whole context, and `bytes` at that time.
     counted: Option<(u64, usize)>,
     session: Option<Session>,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { summary: None, messages: Vec::with_capacity(1), bytes: 0, counted: None, session: None }
+    }
 }
 
 impl History {

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use fabric_api::{Model, Result, bail};
 use fabric_runners::{Backend, Conversation, Launch, Recursion, Supervisor};
+use parking_lot::Mutex;
 
 use crate::agent::Agent;
 pub use crate::client::Streams;
@@ -32,12 +33,23 @@ pub struct Native {
     supervisor: Supervisor,
     models: Arc<Models>,
     context_files: Files,
+    last_prompt: Mutex<Arc<str>>,
 }
 
 impl Native {
     /// `agent_dir` is Pi's, which need not exist. Nothing is read until it is needed.
     pub fn new(agent_dir: PathBuf, supervisor: Supervisor) -> Self {
-        Self { models: Arc::new(Models::new(&agent_dir)), agent_dir, supervisor, context_files: Files::default() }
+        let (context_files, last_prompt) = Default::default();
+        Self { models: Arc::new(Models::new(&agent_dir)), agent_dir, supervisor, context_files, last_prompt }
+    }
+
+    /// The agents of a fan-out have the same system prompt, and hold one copy of it.
+    fn shared(&self, prompt: String) -> Arc<str> {
+        let mut last = self.last_prompt.lock();
+        if **last != *prompt {
+            *last = prompt.into();
+        }
+        last.clone()
     }
 
     /// The model that `provider/id` or a unique bare id names, or the default one.
@@ -65,7 +77,7 @@ impl Backend for Native {
             Some(path) => History::resume(path).await?,
             None => History::default(),
         };
-        let system = prompt::system(&launch, &self.agent_dir, &self.context_files)?;
+        let system = self.shared(prompt::system(&launch, &self.agent_dir, &self.context_files)?);
         let agent = Agent::new(launch, endpoint, system, history, self.supervisor.clone());
         Ok(Box::new(NativeConversation::new(agent, self.models.clone())))
     }

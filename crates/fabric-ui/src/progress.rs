@@ -87,7 +87,7 @@ impl Narrator {
 /// The closing line of a program that had agents.
 pub fn summary(report: &Report, agents: &[Participant]) -> String {
     let counts = report.agents;
-    // Actors and durable agents cost money, but are not counted.
+    // Actors cost money, but are not counted.
     if counts.total == 0 {
         return format!("{}; id {}", usage(&report.usage), report.id);
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::os::fd::FromRawFd;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fabric_api::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,6 +14,9 @@ use serde_json::value::RawValue;
 use super::platform::exit;
 use crate::vigil::Vigil;
 use crate::wire::{self, FromGuest, HEADER_BYTES, ToGuest};
+
+/// Freed memory is kept this long, since work comes in bursts and fresh pages are slow.
+const KEEP_MEMORY: Duration = Duration::from_secs(1);
 
 pub type Json = Box<RawValue>;
 
@@ -51,6 +54,14 @@ impl Link {
         let mut body = vec![0; wire::body_length(header)];
         read(&mut body);
         serde_json::from_slice(&body).expect("the host is the same version of Fabric")
+    }
+
+    /// Gives freed memory back to the system if the wait is long.
+    pub fn receive_at_leisure(&self) -> ToGuest {
+        if !self.is_readable_by(Instant::now() + KEEP_MEMORY) {
+            mimalloc::collect(true);
+        }
+        self.receive()
     }
 
     pub fn receive_reply(&self, vigil: &mut Vigil) -> ToGuest {

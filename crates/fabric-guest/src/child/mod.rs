@@ -18,7 +18,6 @@ mod timers;
 mod web;
 
 use std::io;
-use std::time::{Duration, Instant};
 
 use self::link::Link;
 use self::program::Stage;
@@ -27,8 +26,6 @@ use crate::wire::ToGuest;
 
 /// QuickJS keeps to a part of it. The parser has no limit, and overflows it on hostile input.
 const STACK_BYTES: usize = 32 * MIB;
-/// Freed memory is kept this long, since programs come in bursts and fresh pages are slow.
-const KEEP_MEMORY: Duration = Duration::from_secs(1);
 
 /// Turns this process into a guest. Call it before starting any thread.
 pub fn serve() -> ! {
@@ -56,11 +53,7 @@ fn work_for_host() {
         // Made while idle, and used for one program only.
         let stage = Stage::new(&link).expect("the prelude loads");
         let program = loop {
-            let request = link.receive_until(Instant::now() + KEEP_MEMORY).unwrap_or_else(|| {
-                mimalloc::collect(true);
-                link.receive()
-            });
-            match request {
+            match link.receive_at_leisure() {
                 ToGuest::Run(program) => break program,
                 ToGuest::Check(code) => link.finish(stage.check(&code).map(|()| None)),
                 ToGuest::Predicate { source, facts } => link.finish(predicate::evaluate(&source, facts)),

@@ -164,7 +164,7 @@ impl Stage {
                 Some(due) => link.receive_until(due),
                 None if !is_running() && self.state.borrow().only_waits() => break,
                 None if self.state.borrow().in_flight == 1 => Some(link.receive_reply(&mut vigil)),
-                None if self.state.borrow().in_flight > 1 => Some(link.receive()),
+                None if self.state.borrow().in_flight > 1 => Some(link.receive_at_leisure()),
                 None if self.state.borrow().timers.holds_any() && is_running() => Some(link.receive()),
                 None => break,
             };

@@ -99,7 +99,11 @@ impl Host {
         others.retain(|agent| agent.program_id.as_ref().is_none_or(|id| !self.programs.is_running(id)));
         others.extend(durable);
         others.sort_by(|a, b| (a.started_at, &a.name).cmp(&(b.started_at, &b.name)));
-        programs.iter().map(|program| (Some(program.activity()), program.agents())).chain([(None, others)]).collect()
+        programs
+            .iter()
+            .map(|program| (Some(program.activity()), program.agents().collect()))
+            .chain([(None, others)])
+            .collect()
     }
 
     /// Refuses what would be refused before running, and runs nothing.
@@ -168,8 +172,8 @@ impl Program {
     }
 
     /// The agents that it has started, in order.
-    pub fn agents(&self) -> Vec<Participant> {
-        self.state.lock().runs.iter().map(Run::summary).collect()
+    pub fn agents(&self) -> impl Iterator<Item = Participant> + use<> {
+        self.state.lock().runs.clone().into_iter().map(|run| run.summary())
     }
 
     /// Once the program has thrown, only work that would otherwise be lost or left half done goes on.

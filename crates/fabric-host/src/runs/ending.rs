@@ -43,7 +43,7 @@ impl Driver {
         if let (Some(error), unread @ 1..) = (&mut record.error, self.queues.unread()) {
             error.push_str(&format!(" ({unread} queued message(s) never reached it)"));
         }
-        commit_work(&mut record, self.plan.worktree.as_ref()).await;
+        commit_work(&mut record, self.plan.worktree.as_deref()).await;
         Box::pin(self.send_home(&mut record)).await;
         self.note(LogEvent::End { status: record.handle.status, error: record.error.clone() });
         if let Some(pane) = self.pane.take() {

@@ -39,7 +39,7 @@ pub(crate) struct Plan {
     pub fallback_models: Vec<String>,
     pub shape: Option<Shape>,
     pub timeout: Duration,
-    pub worktree: Option<Worktree>,
+    pub worktree: Option<Box<Worktree>>,
     pub limits: Arc<[Limit]>,
     /// Where it has to find a place before it starts.
     pub places: Option<Arc<Semaphore>>,
@@ -115,7 +115,7 @@ impl Plan {
         }
         let mut worktree = None;
         if request.worktree == Some(true) {
-            worktree = Some(Box::pin(worktree_for(call, &launch, &name)).await?);
+            worktree = Some(Box::new(Box::pin(worktree_for(call, &launch, &name)).await?));
         }
         let places = call.caller.places.get_or_init(|| Arc::new(Semaphore::new(agents.max_concurrent))).clone();
         let timeout = Duration::from_millis(request.timeout_ms.unwrap_or_default().max(agents.timeout_ms));

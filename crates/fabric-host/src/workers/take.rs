@@ -104,7 +104,7 @@ impl Driver {
             Call { caller: Arc::new(Caller { strict: false, ..Caller::clone(&call.caller) }), ..call.clone() };
         plan.ask_for_tools(&lenient, Some(Risk::Agent)).await?;
         if let Some((home, start)) = home.zip(job.start) {
-            plan.worktree = Some(commits::take_in(&call.host, &home, &start, &plan.name).await?);
+            plan.worktree = Some(Box::new(commits::take_in(&call.host, &home, &start, &plan.name).await?));
         }
         let here = first_record(&call, &plan);
         self.update(|record| {
@@ -143,6 +143,6 @@ impl Driver {
         let handle = &mut record.handle;
         (handle.branch, handle.worktree) = (Some(home.branch.clone()), Some(home.path.display().to_string()));
         handle.cwd = home.cwd.display().to_string();
-        self.plan.worktree = Some(home);
+        self.plan.worktree = Some(Box::new(home));
     }
 }

@@ -39,11 +39,20 @@ impl<'a> Progress<'a> {
     fn draw(&mut self) {
         let (activity, agents) = (self.program.activity(), self.program.agents());
         match &mut self.narrator {
-            Some(narrator) => narrator.news(&activity, &agents).iter().for_each(|line| shell::say(line)),
+            Some(narrator) => {
+                let notable =
+                    Vec::from_iter(agents.filter(|agent| agent.finished_at.is_some() || agent.waiting.is_some()));
+                narrator.news(&activity, &notable).iter().for_each(|line| shell::say(line));
+            }
             None => {
                 let size = rustix::termios::tcgetwinsize(std::io::stderr()).ok().filter(|size| size.ws_col > 0);
                 let (width, height) = size.map_or((80, 24), |size| (size.ws_col, size.ws_row));
-                shell::show_live(live_lines(&activity, &agents, width.into(), usize::from(height / 2).max(2)));
+                shell::show_live(live_lines(
+                    &activity,
+                    &Vec::from_iter(agents),
+                    width.into(),
+                    usize::from(height / 2).max(2),
+                ));
             }
         }
     }
@@ -54,7 +63,7 @@ impl<'a> Progress<'a> {
         }
         shell::show_live(Vec::new());
         if report.agents.total > 0 || report.usage.tokens() > 0 {
-            shell::say(&summary(report, &self.program.agents()));
+            shell::say(&summary(report, &Vec::from_iter(self.program.agents())));
         }
     }
 }

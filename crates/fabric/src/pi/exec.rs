@@ -53,7 +53,7 @@ impl Bridge {
 
     /// Keeps the card of a call that has ended live while its work moves to another model.
     async fn cross(self: Arc<Self>, boundary: Boundary, program: Arc<Program>, call_id: String) {
-        let own = program.agents().len();
+        let own = program.agents().count();
         tokio::select! {
             () = boundary.cross(|| serde_json::json!(self.details(&program))) => {}
             () = self.redraw(&call_id, || self.handoff_details(&program, own)) => {}
@@ -78,7 +78,7 @@ impl Bridge {
     /// The card with the agent that follows the program's `own`: its newest tool calls, and then how it ended.
     /// Pi goes on showing the program's output, though Main gets the report in its place.
     async fn handoff_details(&self, program: &Program, own: usize) -> ExecDetails {
-        let Some(child) = program.agents().into_iter().nth(own) else { return self.details(program) };
+        let Some(child) = program.agents().nth(own) else { return self.details(program) };
         let request = Log { id: child.id, lines: Some(LOG_LINES), ..Log::default() };
         let Ok(LogView::Run(log)) = self.host.act(request).await else { return self.details(program) };
         let (mut details, text) = match log.status {
@@ -102,6 +102,6 @@ impl Bridge {
 }
 
 fn details(program: &Program, activity: Activity, has_widget: bool) -> ExecDetails {
-    let card = card(&activity, &program.agents(), has_widget);
+    let card = card(&activity, &Vec::from_iter(program.agents()), has_widget);
     ExecDetails { program_id: activity.id, card, calls: activity.calls, call_count: activity.call_count }
 }
