@@ -209,6 +209,10 @@ async fn asks_never_form_a_circle_and_a_stop_answers_them() {
         assert_eq!(store.actor_hosts("").await.unwrap(), ["first"]);
         assert_eq!(store.observing_actors("root").await.unwrap(), Some(Vec::new()));
         assert_eq!(store.actors("").await.unwrap().len(), 2);
+        let wait = async |from: usize, on: &str| store.begin_wait(on, on, &ring[from].identity()).await;
+        wait(0, "agent").await.unwrap();
+        assert_eq!(wait(0, &ring[2].id).await.unwrap_err().kind, ErrorKind::Refused);
+        store.end_wait("agent").await.unwrap();
     })
     .await;
 }

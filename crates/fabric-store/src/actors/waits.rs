@@ -13,10 +13,11 @@ fn wait_id(id: &str) -> String {
 /// `waiter` is the agent or actor that this holds up.
 pub(super) async fn add(tx: &Tx, id: &str, awaited: &str, waiter: Option<&Identity>, advice: &str) -> Result<()> {
     let cycle = "WITH RECURSIVE awaited (id) AS (
-            SELECT CAST(?1 AS TEXT) UNION SELECT asks.actor_id FROM asks JOIN awaited ON asks.asker = awaited.id)
+            SELECT actor_id FROM asks WHERE asker = ?1
+            UNION SELECT asks.actor_id FROM asks JOIN awaited ON asks.asker = awaited.id)
         SELECT id FROM awaited WHERE id = ?2";
     if let Some(Identity { id, name, .. }) = waiter
-        && tx.first(cycle, params![awaited, id]).await?.is_some()
+        && (id == awaited || tx.first(cycle, params![awaited, id]).await?.is_some())
     {
         bail!(Refused, "it cannot answer before {name} has, so both would wait forever; {advice}");
     }
