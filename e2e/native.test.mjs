@@ -1,7 +1,9 @@
 // The native runner: each API's wire, and what the loop does when things go wrong.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
+import { createServer, request as forward } from "node:http";
 import { join } from "node:path";
 import { hold, noProcesses, test } from "./harness/cli.mjs";
 import { signatureOf } from "./harness/dialects/shared.mjs";
@@ -319,3 +321,22 @@ test("a broken provider of the user's own is an error, though a hosted one has a
   }
   assert.deepEqual(world.model.requests, []);
 });
+
+for (const [status, elsewhere, expected] of [[307, false, /^moved$/], [308, false, /^moved$/], [307, true, /^failed.*307/], [302, false, /^failed.*302/]]) {
+  test(`a ${status} redirect to ${elsewhere ? "another" : "the same"} origin, with retries off`, async (world) => {
+    const lengths = [];
+    const gateway = createServer((request, response) => {
+      const { url, method, headers } = request;
+      lengths.push(Number(headers["content-length"]));
+      if (url.startsWith("/old")) return response.writeHead(status, { location: (elsewhere ? world.model.url : "") + url.slice(4) }).end();
+      request.pipe(forward(world.model.url + url, { method, headers }, (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers))));
+    });
+    await using _ = gateway;
+    await once(gateway.listen(0, "127.0.0.1"), "listening");
+    use(world, "completions", { provider: { baseUrl: `http://127.0.0.1:${gateway.address().port}/old/v1` }, settings: { retry: { enabled: false } } });
+    const [record] = await agents(world, { task: script(bash("true"), { say: "moved" }) });
+    assert.match(outcome(record), expected);
+    assert.equal(world.model.requests.length, record.status === "completed" ? 2 : 0);
+    assert.ok(lengths.every((length) => length > 0), "some servers refuse a chunked body");
+  });
+}

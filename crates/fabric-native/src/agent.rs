@@ -112,6 +112,7 @@ impl Agent {
             let may_omit = may_be_images && self.endpoint.model.sees_images();
             let wider = may_omit.then(|| self.history.wider_omission(omission.as_ref(), &message)).flatten();
             match kind {
+                FaultKind::Redirected => {}
                 FaultKind::Schema if self.schema.is_some() => self.schema = None,
                 _ if wider.is_some() => omission = wider,
                 FaultKind::Overflow => {

@@ -6,6 +6,8 @@ use fabric_api::text::clip;
 use rig_core::ProviderError;
 use serde_json::Value;
 
+use super::streams::Redirected;
+
 /// How Anthropic, OpenAI, Gemini, OpenRouter, llama.cpp, vLLM and their like say that the input is too long.
 const OVERFLOW: &[&str] = &[
     "prompt is too long",
@@ -36,6 +38,8 @@ pub enum FaultKind {
     Overflow,
     /// The endpoint may have refused constrained decoding.
     Schema,
+    /// The next try follows the redirect.
+    Redirected,
     Final,
 }
 
@@ -57,7 +61,11 @@ impl Fault {
 
     pub(super) fn of(error: &ProviderError, secrets: &[String], silence: Duration) -> Self {
         let Some(response) = error.provider_response() else {
-            let kind = if error.is_retryable() { FaultKind::Passing } else { FaultKind::Final };
+            let kind = match () {
+                () if transport_causes(error).any(|cause| cause.is::<Redirected>()) => FaultKind::Redirected,
+                () if error.is_retryable() => FaultKind::Passing,
+                () => FaultKind::Final,
+            };
             return Self::new(kind, scrub(&without_response(error, silence), secrets));
         };
         let body: Value = serde_json::from_str(&response.body).unwrap_or_default();
@@ -133,13 +141,18 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 }
 
 fn without_response(error: &ProviderError, silence: Duration) -> String {
-    let ProviderError::Http(transport) = error else { return error.to_string() };
-    let chain = || std::iter::successors(Some(&**transport as &dyn std::error::Error), |error| error.source());
-    let cause = chain().find_map(|error| error.downcast_ref::<reqwest::Error>());
+    let Some(innermost) = transport_causes(error).last() else { return error.to_string() };
+    let cause = transport_causes(error).find_map(|error| error.downcast_ref::<reqwest::Error>());
     if cause.is_some_and(|cause| cause.is_timeout() && !cause.is_connect()) {
         return format!("the provider sent nothing for {silence:?} (httpIdleTimeoutMs in Pi's settings.json)");
     }
-    format!("the connection failed: {}", chain().last().map(ToString::to_string).unwrap_or_default())
+    format!("the connection failed: {innermost}")
+}
+
+fn transport_causes(error: &ProviderError) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    let transport =
+        if let ProviderError::Http(cause) = error { Some(&**cause as &dyn std::error::Error) } else { None };
+    std::iter::successors(transport, |cause| cause.source())
 }
 
 fn scrub(text: &str, secrets: &[String]) -> String {
