@@ -1,8 +1,9 @@
 // Messages to actors and to other sessions.
 import { deepStrictEqual as equal, ok } from "node:assert";
+import { join } from "node:path";
 import { script, sleep, until } from "../../e2e/harness/world.mjs";
 import { elapsed, median, warmMedian } from "../lib/figures.mjs";
-import { asked, hello, timed, warm } from "../lib/session.mjs";
+import { asked, hello, readReadme, timed, warm } from "../lib/session.mjs";
 
 /** One activation claims the next task of a queue that ten actors share, and asks for another while any is left. */
 const CLAIM = `const { id, name } = await mesh.self(), key = "queues/" + (name.slice(4) % 20);
@@ -33,6 +34,15 @@ const watchedBy = (name, runner) => ({
     await until("the actor's request", () => asked(world, "message_update")[0], 60_000);
     return [0, 1].map((side) => median(pairs.slice(1).map((pair) => pair[side])));
   },
+});
+
+/** @type {(world: import("../bench.mjs").World, other: import("../bench.mjs").Session, steer: (message: string) => Promise<number>) => Promise<number>} */
+const timeSteers = (world, other, steer) => warmMedian(9, async (i) => {
+  const ms = await steer(`turn ${i}`);
+  await until("the steer to reach the model", () => asked(world, `turn ${i}`)[0]);
+  await other.idle();
+  await sleep((i * 61) % 250); // so that no polling interval is always met in the same phase
+  return ms;
 });
 
 /** @type {Record<string, import("../bench.mjs").Row>} */
@@ -80,16 +90,23 @@ export default {
     },
   },
 
-  steer: { about: "an acknowledged steer to another session", async run(world) {
-    const [pi, other] = [await warm(world), await warm(world)];
-    const { id } = await other.run("return agents.main();");
-    await until("the other session to be listed", () => pi.run(`return (await agents.peers()).some((peer) => peer.id === "${id}");`));
-    return warmMedian(9, async (i) => {
-      const ms = await timed(pi, `return (await agents.steer({ id: "${id}", message: "turn ${i}" })).acknowledged;`, true);
-      await until("the steer to reach the model", () => asked(world, `turn ${i}`)[0]);
-      await other.idle();
-      await sleep((i * 61) % 250); // so that no polling interval is always met in the same phase
-      return ms;
-    });
-  } },
+  steer: {
+    about: "an acknowledged steer to another session",
+    async run(world) {
+      const [pi, other] = [await warm(world), await warm(world)];
+      const { id } = await other.run("return agents.main();");
+      await until("the other session to be listed", () => pi.run(`return (await agents.peers()).some((peer) => peer.id === "${id}");`));
+      return timeSteers(world, other, (message) => timed(pi, `return (await agents.steer({ id: "${id}", message: "${message}" })).acknowledged;`, true));
+    },
+    floor: { about: "a Pi tool that only writes to the other session's socket", async run(_, newWorld) {
+      const world = await newWorld({ extension: join(import.meta.dirname, "../lib/relay.mjs") });
+      const [pi, other] = [await world.pi(), await world.pi()];
+      for (const session of [pi, other]) await readReadme(session);
+      return timeSteers(world, other, async (message) => {
+        const { text, ms } = await pi.call("relay", { pid: other.pid, message });
+        equal(text, "acknowledged");
+        return ms;
+      });
+    } },
+  },
 };

@@ -3,15 +3,15 @@
 
 use std::time::Instant;
 
-use rquickjs::allocator::RustAllocator;
 use rquickjs::{Context, Runtime};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// The guest's allocator, which is faster than those of QuickJS and rquickjs.
+#[path = "../src/child/memory.rs"]
+mod memory;
 
 fn main() -> rquickjs::Result<()> {
     for script in std::env::args().skip(1) {
-        let runtime = Runtime::new_with_alloc(RustAllocator)?;
+        let runtime = Runtime::new_with_alloc(memory::Metered(memory::Meter::unlimited()))?;
         runtime.set_gc_threshold(usize::MAX);
         let (context, began) = (Context::full(&runtime)?, Instant::now());
         let json: String = context.with(|ctx| ctx.eval(script))?;

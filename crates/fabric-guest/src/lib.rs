@@ -12,6 +12,7 @@ mod vigil;
 mod wire;
 
 pub use child::serve;
+pub use limits::KEEP_MEMORY;
 pub use sandbox::{Execution, GuestEvent, Sandbox};
 pub use wire::{Program, Reading, Tick};
 

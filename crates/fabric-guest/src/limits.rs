@@ -18,3 +18,6 @@ pub const CHECK_TIME: Duration = Duration::from_secs(10);
 pub const PREDICATE_TIME: Duration = Duration::from_millis(100);
 /// So that a fast interval does not fill the journal.
 pub const REPORTED_TICKS: usize = 10_000;
+
+/// Freed memory is kept this long, since work comes in bursts and fresh pages are slow.
+pub const KEEP_MEMORY: std::time::Duration = std::time::Duration::from_secs(1);

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use fabric_guest::KEEP_MEMORY;
 use tokio::sync::watch;
 
-/// Freed memory is kept this long, since work comes in bursts and fresh pages are slow.
-const KEEP_MEMORY: Duration = Duration::from_secs(1);
 const MANY_RUNS: usize = 100;
 
 /// The allocator gives memory back only while it is in use, so a host that falls idle would keep its peak.

@@ -12,11 +12,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::value::RawValue;
 
 use super::platform::exit;
+use crate::limits::KEEP_MEMORY;
 use crate::vigil::Vigil;
 use crate::wire::{self, FromGuest, HEADER_BYTES, ToGuest};
 
-/// Freed memory is kept this long, since work comes in bursts and fresh pages are slow.
-const KEEP_MEMORY: Duration = Duration::from_secs(1);
+/// About how long a result takes to reach whoever waits for it.
+const DELIVERY: Duration = Duration::from_millis(4);
 
 pub type Json = Box<RawValue>;
 
@@ -45,6 +46,11 @@ impl Link {
             Ok(None) => FromGuest::ReturnedNothing,
             Err(error) => FromGuest::Failed(error),
         });
+    }
+
+    /// Leaves the processor to those who pass a result on, unless more work comes.
+    pub fn give_way(&self) {
+        self.is_readable_by(Instant::now() + DELIVERY);
     }
 
     pub fn receive(&self) -> ToGuest {

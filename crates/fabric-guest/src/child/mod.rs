@@ -62,5 +62,6 @@ fn work_for_host() {
             }
         };
         link.finish(stage.run(program));
+        link.give_way();
     }
 }
