@@ -38,6 +38,22 @@ for (const [first, spawned, refusal] of [["waits", "agents.wait(agent)", /use ag
   });
 }
 
+test("a circle through an agent that another agent runs is refused", async (world) => {
+  const lead = runs('return (await agents.wait({ id: (await mesh.get({ key: "inner" })).value })).status;');
+  const inner = runs(`await mesh.put({ key: "inner", value: (await mesh.self()).id }); return (await agents.ask({ id: "lead", message: ${lead} })).text;`);
+  const outer = runs(`return (await agents.run({ recursive: true, task: ${inner} })).text;`);
+  const { value } = await world.run(`${create()} return (await agents.run({ recursive: true, task: ${outer} })).text;`, "-c", "agents.maxDepth=4");
+  assert.match(value, /would wait forever/);
+});
+
+test("a durable agent that is still at work when its program resumes counts in the report", async (world) => {
+  const program = `const { id } = await agents.spawn({ task: script(${holdStep("gate")}, { say: "done" }), residency: "durable" });`;
+  await world.run(`${program} throw new Error("stop here");`);
+  await reached(world, "gate");
+  const { agents } = await world.run(`${program} await pi.write("gate.open", ""); await agents.wait({ id });`, "--resume", "last");
+  assert.deepEqual([agents.total, agents.reused, agents.completed], [1, 1, 1]);
+});
+
 test("a durable agent counts in its program's report", async (world) => {
   const { agents } = await world.run('await agents.wait({ id: (await agents.spawn({ task: "work", residency: "durable" })).id });');
   assert.deepEqual([agents.total, agents.completed], [1, 1]);

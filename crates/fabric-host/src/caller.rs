@@ -25,8 +25,6 @@ pub struct Caller {
     pub model: Option<String>,
     /// The limits of the programs above it.
     pub(crate) limits: Vec<Limit>,
-    /// The outermost agent or actor that cannot go on before this agent has ended.
-    pub(crate) holds_up: Option<Identity>,
     /// Risks that need no asking. A policy of `deny` still holds.
     pub granted: Vec<Risk>,
     /// Set where the session's own sandbox and permission rules cannot reach us, so more defaults to `ask`.
@@ -52,7 +50,6 @@ impl Caller {
             tools: None,
             model: None,
             limits: Vec::new(),
-            holds_up: None,
             granted: Vec::new(),
             strict,
             nested: None,
@@ -73,7 +70,7 @@ impl Caller {
 
     /// The agent or actor that is held up while this caller waits.
     pub(crate) fn waiter(&self) -> Option<&Identity> {
-        self.holds_up.as_ref().or(Some(&self.identity).filter(|own| own.kind != IdentityKind::Main))
+        Some(&self.identity).filter(|own| own.kind != IdentityKind::Main)
     }
 
     pub(crate) fn may_use(&self, tool: &str) -> bool {

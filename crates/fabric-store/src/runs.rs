@@ -240,6 +240,7 @@ impl Store {
             tx.defer("DELETE FROM runs WHERE id = ?1", params![id]).await?;
             tx.defer("DELETE FROM jobs WHERE id = ?1", params![id]).await?;
             tx.defer("DELETE FROM participants WHERE id = ?1", params![id]).await?;
+            crate::actors::waits::forget_those_of(&tx, id).await?;
         }
         let ledgers = "DELETE FROM ledgers WHERE id IN (SELECT id FROM programs WHERE started_at < ?1)";
         tx.execute(ledgers, params![before]).await?;

@@ -1,6 +1,6 @@
 //! A wait for an agent, noted in the store so that the agent's ask of whoever waits is refused and does not hang.
 
-use fabric_api::{Participant, Result, new_id};
+use fabric_api::{Result, new_id};
 use fabric_store::Store;
 
 use crate::Host;
@@ -13,10 +13,10 @@ pub(crate) struct HeldUp<'a> {
 }
 
 impl<'a> HeldUp<'a> {
-    pub async fn by(call: &'a Call, agent: &Participant) -> Result<Option<Self>> {
-        let Some(waiter) = call.caller.waiter().filter(|_| agent.finished_at.is_none()) else { return Ok(None) };
+    pub async fn by(call: &'a Call, agent_id: &str) -> Result<Option<Self>> {
+        let Some(waiter) = call.caller.waiter() else { return Ok(None) };
         let held_up = Self { host: &call.host, store: call.host.store().await?, id: new_id() };
-        held_up.store.begin_wait(&held_up.id, &agent.id, waiter).await?;
+        held_up.store.begin_wait(&held_up.id, agent_id, waiter).await?;
         Ok(Some(held_up))
     }
 }

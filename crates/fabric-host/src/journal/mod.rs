@@ -5,6 +5,7 @@
 //! - An agent's id is its call's key, so its run's own record is its entry, and it keeps that id if it runs again.
 //! - Only the host that holds the claim writes, and a claim lapses with its host.
 
+mod doubts;
 mod entry;
 mod files;
 mod flags;
@@ -25,6 +26,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::doubts::Doubts;
 use self::entry::{Attempt, Entry, Key};
 use self::files::Files;
 use self::log::Log;
@@ -32,12 +34,8 @@ pub(crate) use self::opening::Opening;
 use self::past::Past;
 use self::ruts::{Rut, Ruts};
 pub(crate) use self::step::Step;
-use self::subjects::Subject;
 use self::turns::Turns;
 use crate::dispatch::Call;
-
-/// A program that has been refused this often is taken to retry for ever, and is ended.
-const MOST_REPEATS: usize = 100;
 
 pub(crate) struct Journal {
     log: Arc<Log>,
@@ -63,13 +61,7 @@ struct State {
     /// Whether a timer has fired since the last effect began.
     has_fired: bool,
     replayed_ticks: Vec<Tick>,
-    has_doubted: bool,
-    /// By what a second try would have in common with the call.
-    doubts: HashMap<String, Error>,
-    /// The mesh keys of which the program has seen writes that it has yet to come to.
-    foreseen: HashSet<Subject>,
-    /// The first refusal of a call that would repeat something, and how many there have been.
-    repeats: Option<(Error, usize)>,
+    doubts: Doubts,
     rut: Option<Rut>,
     /// The ids of the actors that a resumed attempt has created, anew or on replay.
     actors: HashSet<String>,
@@ -77,7 +69,7 @@ struct State {
 
 impl State {
     fn has_only_replayed(&self) -> bool {
-        !self.is_live && !self.has_doubted
+        !self.is_live && !self.doubts.is_raised
     }
 
     /// The timers of a failed attempt that has only replayed. One of them may be the time-out that fails it each time.
@@ -229,16 +221,12 @@ impl Journal {
     pub fn note_reply(&self) -> Result<()> {
         let state = &mut *self.state.lock();
         state.turns.stir();
-        state
-            .repeats
-            .as_ref()
-            .filter(|(_, count)| *count >= MOST_REPEATS)
-            .map_or(Ok(()), |(error, _)| Err(error.clone()))
+        state.doubts.check_patience()
     }
 
     /// A program that has caught such a refusal has left work undone, whatever it returns.
     pub fn refused_repeat(&self) -> Option<Error> {
-        self.state.lock().repeats.as_ref().map(|(error, _)| error.clone())
+        self.state.lock().doubts.first_refusal.clone()
     }
 
     /// Whether calls are held back until the guest says that it is idle, and it has yet to be asked.

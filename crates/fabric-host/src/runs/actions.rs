@@ -21,11 +21,7 @@ use crate::actors::HeldUp;
 use crate::dispatch::{Call, Perform};
 use crate::participants::find;
 use crate::worktrees::Worktree;
-use crate::{Host, resident, workers};
-
-async fn start(call: &Call, request: agents::Run, spawned: bool) -> Result<Run> {
-    driver::start(call, admit(call, request).await?, spawned).await
-}
+use crate::{Host, Program, resident, workers};
 
 /// Refuses the request, or counts it against the program's limits and gives its plan.
 async fn admit(call: &Call, request: agents::Run) -> Result<Plan> {
@@ -111,7 +107,13 @@ impl Perform for agents::Run {
         if self.residency == Some(Residency::Durable) {
             bail!(Invalid, "only agents.spawn and agents.create take `residency`; spawn the agent, then wait for it");
         }
-        Ok(attend(Box::pin(start(call, self, false)).await?).await)
+        let start = async move {
+            let plan = admit(call, self).await?;
+            let held_up = if plan.recursive { HeldUp::by(call, &plan.launch.id).await? } else { None };
+            Result::<_>::Ok((driver::start(call, plan, false).await?, held_up))
+        };
+        let (run, _held_up) = Box::pin(start).await?;
+        Ok(attend(run).await)
     }
 }
 
@@ -126,20 +128,23 @@ impl Perform for Spawn {
                 None => Self(agents::Run { runner: Some(runner), model: launch.model, ..self.0 }),
             };
             let handle = resident::perform(call, &placed).await?;
-            // If its host dies, only somebody who waits gives the run its end, and so its notice and its event.
-            let (host, id) = (call.host.clone(), handle.id.clone());
-            let program = call.program.as_ref().map(Arc::downgrade).unwrap_or_default();
             call.program.iter().for_each(|program| program.note(|activity| activity.agents.total += 1));
-            call.host.spawn(async move {
-                let status = stored_end(&host, &id).await.map(|run| run.record.handle.status);
-                program.upgrade().zip(status.ok()).inspect(|(program, status)| program.count_end(*status));
-                Ok(())
-            });
+            watch_durable(&call.host, call.program.as_ref(), handle.id.clone());
             return Ok(handle);
         }
-        let run = Box::pin(start(call, self.0, true)).await?;
+        let run = Box::pin(async { driver::start(call, admit(call, self.0).await?, true).await }).await?;
         Ok(run.placed().await.handle)
     }
+}
+
+/// Counts a run's end for `program`. If its host dies, only this wait gives it that end, and so its notice and event.
+pub(crate) fn watch_durable(host: &Host, program: Option<&Arc<Program>>, id: String) {
+    let (this, program) = (host.arc(), program.map(Arc::downgrade).unwrap_or_default());
+    host.spawn(async move {
+        let status = stored_end(&this, &id).await.map(|run| run.record.handle.status);
+        program.upgrade().zip(status.ok()).inspect(|(program, status)| program.count_end(*status));
+        Ok(())
+    });
 }
 
 impl Perform for Wait {
@@ -150,7 +155,7 @@ impl Perform for Wait {
     async fn perform(self, call: &Call) -> Result<RunRecord> {
         let who = find(call, &self.id).await?;
         let mut waiting = Waiting(call, Some(&who).filter(|who| is_parent(call, who) && who.finished_at.is_none()));
-        let _held_up = HeldUp::by(call, &who).await?;
+        let _held_up = if who.finished_at.is_none() { HeldUp::by(call, &who.id).await? } else { None };
         mark_awaited(call, &who).await?;
         let record = match call.host.runs.get(&who.id) {
             Some(run) => run.ended().await,

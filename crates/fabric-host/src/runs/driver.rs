@@ -40,9 +40,6 @@ pub(crate) struct Driver {
 pub(crate) async fn start(call: &Call, mut plan: Plan, spawned: bool) -> Result<Run> {
     let host = &call.host;
     budgets::check(host, &plan.limits).await?;
-    if !spawned && plan.activation.is_none() {
-        plan.holds_up = call.caller.waiter().cloned();
-    }
     let mut record = first_record(call, &plan);
     let job = plan.job.take().map(|job| job.queue_for(&mut record, spawned)).transpose()?;
     let news = job.as_ref().map(|_| host.news_of(&record));

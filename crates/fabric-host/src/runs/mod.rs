@@ -24,7 +24,7 @@ use std::collections::HashMap;
 use fabric_api::{Participant, Result, error};
 use parking_lot::Mutex;
 
-pub(crate) use self::actions::{consult, mark_awaited, wait_elsewhere};
+pub(crate) use self::actions::{consult, mark_awaited, wait_elsewhere, watch_durable};
 pub(crate) use self::activation::{Activation, Slot};
 pub(crate) use self::backends::Backends;
 pub(crate) use self::detached::{PROGRAM_RUNNER, start_detached};

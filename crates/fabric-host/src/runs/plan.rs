@@ -44,8 +44,6 @@ pub(crate) struct Plan {
     /// Where it has to find a place before it starts.
     pub places: Option<Arc<Semaphore>>,
     pub activation: Option<super::Activation>,
-    /// See [`Caller::holds_up`].
-    pub holds_up: Option<Identity>,
     /// Set if a worker is to run it.
     pub job: Option<Box<Job>>,
     /// Set on the worker that runs it.
@@ -217,7 +215,6 @@ impl Plan {
             model: self.launch.model.clone(),
             // Not the plan's: an actor's conversation outlives the limits of one asker.
             limits: budgets::limits_of(call).to_vec(),
-            holds_up: self.holds_up.clone(),
             granted: vec![Risk::Agent],
             strict: call.caller.strict,
             nested: call.slot.as_ref().map(|slot| slot.nested.clone()),

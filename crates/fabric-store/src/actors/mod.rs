@@ -9,7 +9,7 @@ mod mail;
 mod registry;
 #[cfg(test)]
 mod tests;
-mod waits;
+pub(crate) mod waits;
 
 use std::collections::BTreeMap;
 

@@ -25,9 +25,9 @@ pub(super) async fn add(tx: &Tx, id: &str, awaited: &str, waiter: Option<&Identi
     tx.execute(sql, params![id, awaited, waiter.map(|waiter| &waiter.id)]).await.map(drop)
 }
 
-/// An activation that was cut off has left its waits behind.
-pub(super) async fn forget_those_of(tx: &Tx, actor_id: &str) -> Result<()> {
-    tx.execute("DELETE FROM asks WHERE asker = ?1 AND id LIKE ?2", params![actor_id, wait_id("%")]).await.map(drop)
+/// An activation or a run that was cut off has left its waits behind.
+pub(crate) async fn forget_those_of(tx: &Tx, waiter_id: &str) -> Result<()> {
+    tx.defer("DELETE FROM asks WHERE asker = ?1 AND id LIKE ?2", params![waiter_id, wait_id("%")]).await
 }
 
 impl Store {

@@ -11,7 +11,7 @@ use crate::journal::{State, files, subjects};
 impl Step<'_> {
     pub(super) fn note_replay(&self, position: usize, answer: &Answer) {
         let state = &mut *self.journal.state.lock();
-        self.note_foresight(position, state);
+        self.note_foresight(Some(position), state);
         let (State { ruts, actors, .. }, key) = (state, || self.key.clone());
         match self.asked.only_looked(answer) {
             true => ruts.observed(position, key()),

@@ -25,39 +25,33 @@ impl Step<'_> {
 
     pub(super) fn doubt(&self, why: &str, can_keep: bool) -> Error {
         let error = self.uncertain(why, can_keep);
-        self.journal.state.lock().doubts.insert(self.intent(), error.clone());
+        self.journal.state.lock().doubts.by_intent.insert(self.intent(), error.clone());
         error
     }
 
-    /// Whether this read, made at `position`, is out of step with writes that the program has yet to come to.
-    pub(super) fn note_foresight(&self, position: usize, State { past, foreseen, .. }: &mut State) -> bool {
-        let is_guarded = past.uncertain != Some(Uncertain::Retry);
-        let foresees = is_guarded && past.write_after(self.asked).is_some_and(|at| at < position);
-        foreseen.extend(foresees.then(|| self.asked.subject()).flatten());
+    /// Whether this read is out of step with writes that the program has yet to come to. A replayed one has a `position`.
+    pub(super) fn note_foresight(&self, position: Option<usize>, State { past, doubts, .. }: &mut State) -> bool {
+        let has_seen = |write: usize| position.is_none_or(|position| write < position);
+        let foresees = past.uncertain != Some(Uncertain::Retry) && past.write_after(self.asked).is_some_and(has_seen);
+        doubts.foreseen.extend(foresees.then(|| self.asked.subject()).flatten());
         foresees
     }
 
     /// Refuses a new call that is such a second try, or that builds on such a read.
-    pub(super) fn guard_repeat(&self) -> Result<(), Error> {
-        let (doubt, is_foreseen, may_keep) = {
-            let State { past, doubts, foreseen, .. } = &mut *self.journal.state.lock();
-            let is_effect = matches!(self.asked.effect, Effect::Message | Effect::Change);
-            if !is_effect || past.uncertain == Some(Uncertain::Retry) || doubts.is_empty() && foreseen.is_empty() {
-                return Ok(());
-            }
-            let is_foreseen = self.asked.subject().is_some_and(|subject| foreseen.contains(&subject));
-            (
-                doubts.get(&self.intent()).cloned(),
-                is_foreseen && past.index.next_write(self.asked, &past.records).is_some(),
-                past.uncertain.is_none(),
-            )
-        };
+    pub(super) fn guard_repeat(&self, State { past, doubts, .. }: &mut State) -> Result<(), Error> {
+        let is_effect = matches!(self.asked.effect, Effect::Message | Effect::Change);
+        if !is_effect || past.uncertain == Some(Uncertain::Retry) || doubts.guards_nothing() {
+            return Ok(());
+        }
+        if let Some(doubt) = doubts.by_intent.get(&self.intent()) {
+            return doubts.refuse(doubt.clone());
+        }
+        let is_foreseen = self.asked.subject().is_some_and(|subject| doubts.foreseen.contains(&subject));
+        if !is_foreseen || past.index.next_write(self.asked, &past.records).is_none() {
+            return Ok(());
+        }
         let why = "comes before updates that an earlier attempt has made of that key, which would be applied twice; \
                    unless they can be repeated, first set the key back to what it held before them";
-        let Some(error) = doubt.or_else(|| is_foreseen.then(|| self.uncertain(why, may_keep))) else { return Ok(()) };
-        let state = &mut *self.journal.state.lock();
-        state.has_doubted = true;
-        state.repeats.get_or_insert_with(|| (error.clone(), 0)).1 += 1;
-        Err(error)
+        doubts.refuse(self.uncertain(why, past.uncertain.is_none()))
     }
 }

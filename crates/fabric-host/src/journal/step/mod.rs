@@ -97,7 +97,7 @@ impl<'a> Step<'a> {
         }
         let answer = match verdict {
             Verdict::Live => {
-                if let Err(doubt) = self.guard_repeat() {
+                if let Err(doubt) = self.guard_repeat(&mut self.journal.state.lock()) {
                     return Some(Err(doubt));
                 }
                 self.journal.state.lock().is_live = true;
@@ -114,6 +114,9 @@ impl<'a> Step<'a> {
                     activity.agents.reused += 1;
                     activity.agents.completed += u32::from(status == RunStatus::Completed);
                 });
+                if !status.has_ended() {
+                    runs::watch_durable(host, Some(self.program), self.key.clone());
+                }
                 self.release(replay)
             }
             Verdict::Doubt(why, can_keep) => Err(self.doubt(&why, can_keep)),
@@ -133,7 +136,7 @@ impl<'a> Step<'a> {
             _ => {}
         }
         if let Some(attempt) = replay.renewed {
-            self.note_foresight(usize::MAX, &mut state);
+            self.note_foresight(None, &mut state);
             (record.attempt, record.overwritten) = (attempt, false);
             self.journal.log.push(Entry::Call(self.key.clone(), record));
         }
@@ -219,9 +222,11 @@ impl<'a> Step<'a> {
             // The image itself is not in the result.
             Ok(json) if self.asked.reference == pi::Read::NAME && is_image_mark(json) => return answer,
             _ if self.expected.is_some() => return answer,
-            // The read that those writes built on stays, so that they can be kept.
-            _ if self.note_foresight(usize::MAX, &mut self.journal.state.lock()) => return answer,
             _ => {}
+        }
+        // The read that later writes built on stays, so that they can be kept.
+        if self.note_foresight(None, &mut self.journal.state.lock()) {
+            return answer;
         }
         self.note_change(&answer);
         self.supersede(&answer);
@@ -276,7 +281,7 @@ impl<'a> Step<'a> {
         match answer {
             Ok(_) => state.finished_calls += usize::from(self.asked.effect != Effect::Agent),
             // A doubt leaves the record as it was, and with it whether its error ended the program.
-            Err(error) if error.kind == ErrorKind::Uncertain => state.has_doubted = true,
+            Err(error) if error.kind == ErrorKind::Uncertain => state.doubts.is_raised = true,
             Err(error) => {
                 if state.failures.len() == FAILURES {
                     state.failures.pop_front();
