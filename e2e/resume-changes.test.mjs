@@ -174,3 +174,37 @@ for (const tries of [3, Infinity]) test(`${tries} tries on any error do not get 
   assert.match((await resume(world)).error, /uncertain: pi.bash/);
   assert.deepEqual([(await resume(world, "--keep-uncertain")).status, world.file("deploys")], ["completed", "deployed\n"]);
 });
+
+test("a retry helper that gives up with its own error does not hide an uncertain command", async (world) => {
+  await world.run(`await agents.run({ task: ${writes("new", { status: 400, times: 1 })} });
+    await pi.bash("echo deployed >> deploys").catch(() => {}); throw new Error("gave up");`);
+  assert.match((await resume(world)).error, /gave up[^]*uncertain: pi.bash[^]*--retry-uncertain/);
+});
+
+test("a resume that cannot get further says so", async (world) => {
+  const { error } = await world.run('await pi.bash("test -e ready").catch(() => { throw new Error("gave up"); });');
+  assert.doesNotMatch(error, /Nothing ran anew/);
+  assert.match((await resume(world)).error, /gave up[^]*Nothing ran anew/);
+});
+
+const CLAIMS = {
+  lock: ['await mesh.put({ key: "held", value: 1, ifVersion: 0 });', 'await mesh.delete({ key: "held" });'],
+  task: ['await mesh.put({ key: "held", value: 1 }); await mesh.delete({ key: "held" });', 'await mesh.put({ key: "held", value: 2 });'],
+};
+const FAILURES = { read: 'await pi.read("later");', agent: `await agent(${JSON.stringify(script({ status: 400, times: 1, say: "ok" }))});` };
+for (const [claim, [take, giveUp]] of Object.entries(CLAIMS)) for (const [failure, fail] of Object.entries(FAILURES)) {
+  test(`a ${claim} that was given up after a failed ${failure} does not count as held`, async (world) => {
+    await world.run(`${take} try { ${fail} } catch (error) { ${giveUp} throw error; } await pi.bash("echo worked >> work");`);
+    write(world, "later", "");
+    for (const _ of [1, 2]) assert.match((await resume(world)).error, /uncertain: .*had claimed/);
+    assert.equal(world.file("work"), undefined);
+    assert.deepEqual([(await resume(world, "--retry-uncertain")).status, world.file("work")], ["completed", "worked\n"]);
+  });
+}
+
+test("a claim that is still held, and a status that was reset, do not hold up a resume", async (world) => {
+  await world.run(`${CLAIMS.lock[0]} await mesh.put({ key: "status", value: "busy" });
+    try { ${FAILURES.read} } finally { await mesh.put({ key: "status", value: "idle" }); } ${CLAIMS.lock[1]}`);
+  write(world, "later", "");
+  assert.equal((await resume(world)).status, "completed");
+});

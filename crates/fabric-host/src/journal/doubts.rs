@@ -11,12 +11,14 @@ const MOST_REFUSALS: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Doubts {
-    /// Whether any call has ended as uncertain.
-    pub is_raised: bool,
+    /// Of the calls that have ended as uncertain.
+    pub first: Option<Error>,
     /// By what a second try would have in common with the call.
     pub by_intent: HashMap<String, Error>,
     /// The mesh keys of which the program has seen writes that it has yet to come to.
     pub foreseen: HashSet<Subject>,
+    /// The mesh keys that replayed calls have deleted or written with `ifVersion`.
+    pub claims: HashSet<Subject>,
     /// Of the calls that would have repeated something.
     pub first_refusal: Option<Error>,
     refusals: usize,
@@ -27,8 +29,13 @@ impl Doubts {
         self.by_intent.is_empty() && self.foreseen.is_empty()
     }
 
+    pub fn raise(&mut self, error: &Error) {
+        self.first.get_or_insert_with(|| error.clone());
+    }
+
     pub fn refuse(&mut self, error: Error) -> Result<()> {
-        (self.is_raised, self.refusals) = (true, self.refusals + 1);
+        self.refusals += 1;
+        self.raise(&error);
         self.first_refusal.get_or_insert_with(|| error.clone());
         Err(error)
     }

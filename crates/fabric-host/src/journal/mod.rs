@@ -5,6 +5,7 @@
 //! - An agent's id is its call's key, so its run's own record is its entry, and it keeps that id if it runs again.
 //! - Only the host that holds the claim writes, and a claim lapses with its host.
 
+mod closing;
 mod doubts;
 mod entry;
 mod files;
@@ -20,7 +21,7 @@ mod turns;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use fabric_api::{AgentCounts, Error, ErrorKind, ExecRequest, Result, RunRecord, Uncertain, Usage, error};
+use fabric_api::{Error, ExecRequest, Result, RunRecord, Uncertain, Usage, error};
 use fabric_guest::{Reading, Tick};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -32,7 +33,7 @@ use self::files::Files;
 use self::log::Log;
 pub(crate) use self::opening::Opening;
 use self::past::Past;
-use self::ruts::{Rut, Ruts};
+use self::ruts::Ruts;
 pub(crate) use self::step::Step;
 use self::turns::Turns;
 use crate::dispatch::Call;
@@ -62,30 +63,10 @@ struct State {
     has_fired: bool,
     replayed_ticks: Vec<Tick>,
     doubts: Doubts,
-    rut: Option<Rut>,
+    /// What a failed attempt has to say about the next resume.
+    outlook: String,
     /// The ids of the actors that a resumed attempt has created, anew or on replay.
     actors: HashSet<String>,
-}
-
-impl State {
-    fn has_only_replayed(&self) -> bool {
-        !self.is_live && !self.doubts.is_raised
-    }
-
-    /// The timers of a failed attempt that has only replayed. One of them may be the time-out that fails it each time.
-    fn ticks_in_a_rut(&self) -> Option<Vec<Tick>> {
-        (self.has_only_replayed() && !self.replayed_ticks.is_empty()).then(|| self.replayed_ticks.clone())
-    }
-
-    /// The recorded results on which this attempt has failed.
-    fn results_in_a_rut(&mut self, error: &Error, fatal: Option<&Key>) -> Option<Rut> {
-        let was_cut_short = matches!(error.kind, ErrorKind::Cancelled | ErrorKind::Timeout);
-        if was_cut_short || !self.has_only_replayed() {
-            return self.ruts.misleading(fatal?);
-        }
-        // A call that this attempt did not come to may depend on any that came before it.
-        self.ruts.observations_after(self.past.records.values().map(|(position, _)| *position).max())
-    }
 }
 
 #[derive(Debug, Default)]
@@ -236,54 +217,5 @@ impl Journal {
 
     pub fn note_idle(&self) {
         self.state.lock().turns.on_idle();
-    }
-
-    /// Writes what is left and releases the claim. `error` is the program's.
-    pub async fn close(&self, error: Option<&Error>) -> Result<()> {
-        let failures = std::mem::take(&mut self.state.lock().failures);
-        let is_cause = |(_, message): &(Key, String)| error.is_some_and(|error| error.message.contains(message));
-        let fatal = failures.into_iter().rfind(is_cause).map(|(key, _)| key);
-        let rut = error.and_then(|error| self.state.lock().results_in_a_rut(error, fatal.as_ref()));
-        rut.iter().for_each(|rut| self.log.push(Entry::Rut(rut.clone())));
-        self.state.lock().rut = rut;
-        if let Some(key) = fatal {
-            self.log.push(Entry::Fatal(key));
-        }
-        if let Some(ticks) = error.and_then(|_| self.state.lock().ticks_in_a_rut()) {
-            self.log.push(Entry::Unfired(ticks));
-        }
-        self.log.close().await
-    }
-
-    /// Closes it for a program that was dropped.
-    pub fn abandon(&self, host: &crate::Host) {
-        if self.log.is_on_disk() {
-            let log = self.log.clone();
-            host.spawn(async move { log.close().await });
-        }
-    }
-
-    /// What finished, and how to go on. `None` if there is nothing to resume from.
-    pub fn advice(&self, id: &str, agents: AgentCounts, in_shell: bool) -> Option<String> {
-        let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let calls = self.state.lock().finished_calls;
-        let finished = match (agents.total as usize, calls) {
-            (0, _) => count(calls, "call"),
-            (total, 0) => format!("{} of {}", agents.completed, count(total, "agent")),
-            (total, _) => {
-                format!("{} of {} and {}", agents.completed, count(total, "agent"), count(calls, "other call"))
-            }
-        };
-        let how = match in_shell {
-            true => format!("run `fabric run --resume {id}`, with a file or -e CODE if you edit the program"),
-            false => format!("call fabric_exec with resume: \"{id}\", and with `code` only if you edit the program"),
-        };
-        let anew = self.log.missing().map(|missing| format!(" Give {missing} again: credentials are not stored."));
-        let rut =
-            self.state.lock().ticks_in_a_rut().map(|_| " Its timers fired as recorded; next time they wait again.");
-        let afresh = self.state.lock().rut.as_ref().map(|rut| rut.advice(in_shell));
-        let anew = anew.unwrap_or_default() + rut.unwrap_or_default() + &afresh.unwrap_or_default();
-        let advice = format!("{finished} finished. To go on without repeating that, {how}.{anew}");
-        self.log.is_on_disk().then_some(advice)
     }
 }

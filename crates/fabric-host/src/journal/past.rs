@@ -132,7 +132,16 @@ impl Past {
 
     /// For a call that reads a key, the position of the first recorded write of it that is still to be made.
     pub fn write_after(&mut self, asked: Asked) -> Option<usize> {
-        if asked.reference == mesh::Get::NAME { self.index.next_write(asked, &self.records) } else { None }
+        let subject = (asked.reference == mesh::Get::NAME && self.index.has_writes()).then(|| asked.subject())??;
+        self.index.next_write(&subject, &self.records)
+    }
+
+    /// Whether the last attempt went no further than this call, which failed at `position`.
+    pub fn stopped_at(&self, key: &Key, position: usize) -> bool {
+        let is_later_agent = |(at, record): &(usize, Record)| *at > position && matches!(record.outcome, Outcome::Run);
+        let has_failed = |run: &PastRun| run.record.handle.status != RunStatus::Completed;
+        self.fatal.as_ref() == Some(key)
+            || self.runs.get(key).is_some_and(has_failed) && !self.records.values().any(is_later_agent)
     }
 
     pub fn judge(&mut self, key: &Key, asked: Asked, record: Option<&Record>) -> Verdict {

@@ -52,6 +52,15 @@ impl Asked<'_> {
         [mesh::Put::NAME, mesh::Delete::NAME].contains(&self.reference)
     }
 
+    /// Whether it is such a write as takes a lock or a task.
+    pub fn may_claim(&self) -> bool {
+        self.reference == mesh::Delete::NAME || self.writes_conditionally()
+    }
+
+    pub fn writes_conditionally(&self) -> bool {
+        self.writes_key() && !self.arguments["ifVersion"].is_null()
+    }
+
     pub fn subject(&self) -> Option<Subject> {
         Some(match self.reference {
             _ if self.effect == Effect::Change => WORKSPACE.into(),
@@ -112,9 +121,13 @@ impl Index {
         self.calls.is_empty()
     }
 
-    /// The position of the first write to this call's subject that is still to be made.
-    pub fn next_write(&mut self, asked: Asked, records: &Records) -> Option<usize> {
-        let keys = if self.writes.is_empty() { None } else { self.writes.get_mut(&asked.subject()?) }?;
+    pub fn has_writes(&self) -> bool {
+        !self.writes.is_empty()
+    }
+
+    /// The position of the first write to `subject` that is still to be made.
+    pub fn next_write(&mut self, subject: &str, records: &Records) -> Option<usize> {
+        let keys = self.writes.get_mut(subject)?;
         while keys.pop_front_if(|key| !records.contains_key(key)).is_some() {}
         Some(records[keys.front()?].0)
     }

@@ -41,7 +41,7 @@ impl Program {
             run.ended().await;
         }
         if let Some(journal) = self.journal.get()
-            && let Err(fault) = journal.close(result.as_ref().err()).await
+            && let Err(fault) = journal.close(result.as_ref().err(), self.in_shell()).await
         {
             self.host.front.warn(&format!("the journal of {} is incomplete: {fault}", self.id));
         }

@@ -12,7 +12,7 @@ impl Step<'_> {
     pub(super) fn note_replay(&self, position: usize, answer: &Answer) {
         let state = &mut *self.journal.state.lock();
         self.note_foresight(Some(position), state);
-        let (State { ruts, actors, .. }, key) = (state, || self.key.clone());
+        let (State { ruts, actors, doubts, .. }, key) = (state, || self.key.clone());
         match self.asked.only_looked(answer) {
             true => ruts.observed(position, key()),
             false if self.asked.is_blocked_merge(answer) => ruts.blocked(key()),
@@ -20,6 +20,9 @@ impl Step<'_> {
         }
         let subject = self.asked.subject().unwrap_or_default();
         if self.asked.reference.starts_with("mesh.") && answer.is_ok() {
+            if self.asked.may_claim() {
+                doubts.claims.insert(subject.clone());
+            }
             ruts.learned(subject, self.is_read().then(key));
         } else if let Some(id) = self.created_actor(answer) {
             ruts.learned(subject, Some(key()));

@@ -18,8 +18,7 @@ impl Step<'_> {
 
     /// What a second try has in common with this call. After a conflict, it has another value and version.
     fn intent(&self) -> String {
-        let key =
-            self.asked.subject().filter(|_| self.asked.writes_key() && !self.asked.arguments["ifVersion"].is_null());
+        let key = self.asked.subject().filter(|_| self.asked.writes_conditionally());
         key.unwrap_or_else(|| entry::content(self.asked.reference, self.asked.arguments))
     }
 
@@ -46,12 +45,26 @@ impl Step<'_> {
         if let Some(doubt) = doubts.by_intent.get(&self.intent()) {
             return doubts.refuse(doubt.clone());
         }
-        let is_foreseen = self.asked.subject().is_some_and(|subject| doubts.foreseen.contains(&subject));
-        if !is_foreseen || past.index.next_write(self.asked, &past.records).is_none() {
+        let foreseen = self.asked.subject().filter(|subject| doubts.foreseen.contains(subject));
+        if foreseen.and_then(|subject| past.index.next_write(&subject, &past.records)).is_none() {
             return Ok(());
         }
         let why = "comes before updates that an earlier attempt has made of that key, which would be applied twice; \
-                   unless they can be repeated, first set the key back to what it held before them";
+                   unless they can be repeated, first set the key back to what it held before them. \
+                   They can be kept only if they are the same as before";
         doubts.refuse(self.uncertain(why, past.uncertain.is_none()))
+    }
+
+    /// Refuses another try of a call that failed at `position`, if the program then let go of what it has now replayed
+    /// taking. Nothing is left to replay by now, so the writes that remain are those of its `catch` or `finally`.
+    pub(super) fn guard_claims(&self, position: usize, State { past, doubts, .. }: &mut State) -> Result<(), Error> {
+        doubts.claims.retain(|subject| past.index.next_write(subject, &past.records).is_some());
+        let is_given_up = |subject: &String| past.index.next_write(subject, &past.records) > Some(position);
+        if past.uncertain.is_some() || !doubts.claims.iter().any(is_given_up) || !past.stopped_at(&self.key, position) {
+            return Ok(());
+        }
+        let why = "failed before, and the program then changed a mesh key that it had claimed. If that gave up \
+                   a lock or a task, run the program anew, since a resume would go on without it. If not:";
+        doubts.refuse(self.uncertain(why, false))
     }
 }

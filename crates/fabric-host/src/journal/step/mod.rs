@@ -97,11 +97,7 @@ impl<'a> Step<'a> {
         }
         let answer = match verdict {
             Verdict::Live => {
-                if let Err(doubt) = self.guard_repeat(&mut self.journal.state.lock()) {
-                    return Some(Err(doubt));
-                }
-                self.journal.state.lock().is_live = true;
-                return self.guard_write().err().map(Err);
+                return self.go_live(position).and_then(|()| self.guard_write()).err().map(Err);
             }
             Verdict::Verify(digest) => {
                 self.expected = Some(digest);
@@ -124,6 +120,14 @@ impl<'a> Step<'a> {
         self.note_replay(position.unwrap_or_default(), &answer);
         self.count(&answer);
         Some(answer)
+    }
+
+    fn go_live(&self, position: Option<usize>) -> Result<()> {
+        let state = &mut *self.journal.state.lock();
+        self.guard_repeat(state)?;
+        position.map_or(Ok(()), |position| self.guard_claims(position, state))?;
+        state.is_live = true;
+        Ok(())
     }
 
     fn release(&mut self, replay: Replay) -> Answer {
@@ -281,7 +285,7 @@ impl<'a> Step<'a> {
         match answer {
             Ok(_) => state.finished_calls += usize::from(self.asked.effect != Effect::Agent),
             // A doubt leaves the record as it was, and with it whether its error ended the program.
-            Err(error) if error.kind == ErrorKind::Uncertain => state.doubts.is_raised = true,
+            Err(error) if error.kind == ErrorKind::Uncertain => state.doubts.raise(error),
             Err(error) => {
                 if state.failures.len() == FAILURES {
                     state.failures.pop_front();
