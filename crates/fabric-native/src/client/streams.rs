@@ -33,8 +33,9 @@ impl Streams {
         let (head, RequestBody::Bytes(body)) = request.into_parts() else {
             return Err(Error::permanent("no model's API takes a form"));
         };
-        // rig's buffer may have twice the body's size.
-        let body = if keeps_body { Bytes::copy_from_slice(&body).into() } else { Body::wrap(Full::new(body)) };
+        // rig's buffer may have twice the body's size, and a connection may be long in coming.
+        let body = Bytes::copy_from_slice(&body);
+        let body = if keeps_body { body.into() } else { Body::wrap(Full::new(body)) };
         Request::from_parts(head, body).try_into().map_err(Error::permanent)
     }
 }
