@@ -20,4 +20,4 @@ pub const PREDICATE_TIME: Duration = Duration::from_millis(100);
 pub const REPORTED_TICKS: usize = 10_000;
 
 /// Freed memory is kept this long, since work comes in bursts and fresh pages are slow.
-pub const KEEP_MEMORY: std::time::Duration = std::time::Duration::from_secs(1);
+pub const KEEP_MEMORY: Duration = Duration::from_secs(1);

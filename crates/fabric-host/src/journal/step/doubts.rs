@@ -58,9 +58,12 @@ impl Step<'_> {
     /// Refuses another try of a call that failed at `position`, if the program then let go of what it has now replayed
     /// taking. Nothing is left to replay by now, so the writes that remain are those of its `catch` or `finally`.
     pub(super) fn guard_claims(&self, position: usize, State { past, doubts, .. }: &mut State) -> Result<(), Error> {
+        if past.uncertain.is_some() {
+            return Ok(());
+        }
         doubts.claims.retain(|subject| past.index.next_write(subject, &past.records).is_some());
         let is_given_up = |subject: &String| past.index.next_write(subject, &past.records) > Some(position);
-        if past.uncertain.is_some() || !doubts.claims.iter().any(is_given_up) || !past.stopped_at(&self.key, position) {
+        if !doubts.claims.iter().any(is_given_up) || !past.stopped_at(&self.key, position) {
             return Ok(());
         }
         let why = "failed before, and the program then changed a mesh key that it had claimed. If that gave up \
